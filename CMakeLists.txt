@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(graphkiln VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KILN_BUILD_TESTS "Build the tests" ON)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+
+# Each layer may use only those listed before it.
+add_subdirectory(base)
+add_subdirectory(compiler)
+
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,20 @@
+// Allocation of tensor storage.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+
+namespace kiln {
+
+inline constexpr int64_t kBufferAlignment = 64;
+
+// The largest single allocation: half of the machine's memory.
+int64_t MaxAllocationBytes();
+
+// Uninitialised, aligned bytes, or RESOURCE_EXHAUSTED.
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes);
+
+}  // namespace kiln

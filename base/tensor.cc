@@ -1,0 +1,154 @@
+#include "base/tensor.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "base/element.h"
+#include "base/memory.h"
+#include "base/status.h"
+
+namespace kiln {
+namespace {
+
+Tensor AllocateFor(TensorType type, size_t count) {
+  KILN_CHECK(type.size() == count);
+  struct alignas(kBufferAlignment) Line {
+    std::byte bytes[kBufferAlignment];
+  };
+  std::shared_ptr<Line[]> lines(new Line[CeilDiv(type.bytes(), kBufferAlignment)]);
+  return Tensor::Wrap(std::move(type), {lines, reinterpret_cast<std::byte*>(lines.get())});
+}
+
+template <typename Float>
+std::string Shortest(Float value) {
+  char text[32];
+  return {text, std::to_chars(std::begin(text), std::end(text), value).ptr};
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> Tensor::Allocate(TensorType type) {
+  if (!IsSupported(type.dtype) && type.dtype != DType::kToken) {
+    return absl::UnimplementedError(
+        absl::StrCat("tensors of ", Name(type.dtype), " are not supported"));
+  }
+  KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
+  absl::StatusOr<std::shared_ptr<std::byte>> data = AllocateBytes(type.bytes());
+  if (!data.ok()) return Annotate(data.status(), Print(type));
+  if (type.dtype == DType::kString) std::memset(data->get(), 0, type.bytes());
+  return Wrap(std::move(type), *std::move(data));
+}
+
+Tensor Tensor::Wrap(TensorType type, std::shared_ptr<std::byte> data) {
+  Tensor tensor;
+  tensor.type_ = std::move(type);
+  tensor.data_ = std::move(data);
+  return tensor;
+}
+
+Tensor Tensor::FromDoubles(TensorType type, absl::Span<const double> values) {
+  Tensor tensor = AllocateFor(std::move(type), values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    StoreDouble(tensor.dtype(), tensor.mutable_data(), i, values[i]);
+  }
+  return tensor;
+}
+
+Tensor Tensor::FromInts(TensorType type, absl::Span<const int64_t> values) {
+  Tensor tensor = AllocateFor(std::move(type), values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    StoreInt(tensor.dtype(), tensor.mutable_data(), i, values[i]);
+  }
+  return tensor;
+}
+
+Tensor Tensor::FromStrings(Dims dims, std::vector<std::string> values) {
+  KILN_CHECK(NumElements(dims) == values.size());
+  struct Storage {
+    std::vector<std::string> strings;
+    std::vector<const std::string*> elements;
+  };
+  auto storage = std::make_shared<Storage>();
+  storage->strings = std::move(values);
+  storage->elements.reserve(storage->strings.size() + 1);  // An empty tensor has an address too.
+  for (const std::string& text : storage->strings) {
+    storage->elements.push_back(text.empty() ? nullptr : &text);
+  }
+  return Wrap({DType::kString, std::move(dims)},
+              {storage, reinterpret_cast<std::byte*>(storage->elements.data())});
+}
+
+absl::string_view Tensor::raw() const {
+  return {reinterpret_cast<const char*>(data()), static_cast<size_t>(bytes())};
+}
+
+double Tensor::DoubleAt(int64_t index) const { return LoadDouble(dtype(), data(), index); }
+int64_t Tensor::IntAt(int64_t index) const { return LoadInt(dtype(), data(), index); }
+
+absl::string_view Tensor::StringAt(int64_t index) const {
+  const std::string* text = reinterpret_cast<const std::string* const*>(data())[index];
+  return text != nullptr ? absl::string_view(*text) : "";
+}
+
+std::vector<double> Tensor::ToDoubles() const {
+  std::vector<double> values(size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = LoadDouble(dtype(), data(), i);
+  return values;
+}
+
+std::vector<int64_t> Tensor::ToInts() const {
+  std::vector<int64_t> values(size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = LoadInt(dtype(), data(), i);
+  return values;
+}
+
+Tensor Tensor::Reshaped(Dims dims) const {
+  KILN_CHECK(NumElements(dims) == size());
+  return Wrap({dtype(), std::move(dims)}, data_);
+}
+
+Tensor Tensor::OwningStrings() const {
+  if (dtype() != DType::kString) return *this;
+  std::vector<std::string> strings;
+  strings.reserve(size());
+  for (int64_t i = 0, n = size(); i < n; ++i) strings.emplace_back(StringAt(i));
+  return FromStrings(dims(), std::move(strings));
+}
+
+bool Identical(const Tensor& a, const Tensor& b) {
+  if (a.type() != b.type()) return false;
+  if (a.data() == b.data()) return true;
+  if (a.dtype() != DType::kString) return a.raw() == b.raw();
+  for (int64_t i = 0, n = a.size(); i < n; ++i) {
+    if (a.StringAt(i) != b.StringAt(i)) return false;
+  }
+  return true;
+}
+
+std::string PrintElement(const Tensor& tensor, int64_t index) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::kString) {
+    return absl::StrCat("\"", absl::CEscape(tensor.StringAt(index)), "\"");
+  }
+  if (dtype == DType::kBool) return tensor.IntAt(index) != 0 ? "true" : "false";
+  if (dtype == DType::kF64) return Shortest(tensor.DoubleAt(index));
+  if (IsFloat(dtype)) return Shortest(static_cast<float>(tensor.DoubleAt(index)));
+  if (IsUnsigned(dtype)) return absl::StrCat(static_cast<uint64_t>(tensor.IntAt(index)));
+  return absl::StrCat(tensor.IntAt(index));
+}
+
+std::string PrintElements(const Tensor& tensor, int64_t limit) {
+  std::string text;
+  const int64_t shown = std::min(limit, tensor.size());
+  for (int64_t i = 0; i < shown; ++i) {
+    absl::StrAppend(&text, i > 0 ? ", " : "", PrintElement(tensor, i));
+  }
+  if (shown < tensor.size()) absl::StrAppend(&text, shown > 0 ? ", ..." : "...");
+  return text;
+}
+
+}  // namespace kiln

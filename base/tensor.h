@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "base/dtype.h"
+#include "base/shape.h"
+
+namespace kiln {
+
+// A handle to a dense, row-major array in host memory. Copies share the elements, which only the
+// creator writes, before it hands the tensor on; so a tensor may be read from any thread.
+//
+// An element of a string tensor is a pointer to a std::string, or null for the empty string. Code
+// that only moves data therefore moves strings like any 8-byte value, and calls OwningStrings on
+// the result while the sources are alive.
+class Tensor {
+ public:
+  Tensor() = default;  // No tensor: has_value() is false.
+
+  // Uninitialised elements, or empty strings. Fails on a bad type, or for lack of memory.
+  static absl::StatusOr<Tensor> Allocate(TensorType type);
+  // Wraps elements that stay valid, and aligned to their size, for as long as `data` is held.
+  static Tensor Wrap(TensorType type, std::shared_ptr<std::byte> data);
+
+  // These take one value per element and convert it to the dtype. They are for arrays that already
+  // fit in memory in another form, and do not fail.
+  static Tensor FromDoubles(TensorType type, absl::Span<const double> values);
+  static Tensor FromInts(TensorType type, absl::Span<const int64_t> values);
+  static Tensor FromStrings(Dims dims, std::vector<std::string> values);
+
+  bool has_value() const { return data_ != nullptr; }
+  const TensorType& type() const { return type_; }
+  DType dtype() const { return type_.dtype; }
+  const Dims& dims() const { return type_.dims; }
+  int rank() const { return type_.rank(); }
+  int64_t size() const { return type_.size(); }
+  int64_t bytes() const { return type_.bytes(); }
+
+  const std::byte* data() const { return data_.get(); }
+  std::byte* mutable_data() { return data_.get(); }
+  absl::string_view raw() const;
+
+  // One element of a bool or numeric tensor, converted by the rules of base/element.h.
+  double DoubleAt(int64_t index) const;
+  int64_t IntAt(int64_t index) const;  // A uint64 keeps its bits.
+  absl::string_view StringAt(int64_t index) const;
+
+  std::vector<double> ToDoubles() const;
+  std::vector<int64_t> ToInts() const;
+
+  // The same elements under other dims of the same size.
+  Tensor Reshaped(Dims dims) const;
+  // For a string tensor, a copy that depends on no other tensor's strings. Otherwise, itself.
+  Tensor OwningStrings() const;
+
+ private:
+  TensorType type_;
+  std::shared_ptr<std::byte> data_;
+};
+
+// Whether types and elements are the same, bit for bit.
+bool Identical(const Tensor& a, const Tensor& b);
+
+// One element as text that parses back to it. Strings are quoted and escaped.
+std::string PrintElement(const Tensor& tensor, int64_t index);
+// The first `limit` elements, flat: "1, 2, 3, ...".
+std::string PrintElements(const Tensor& tensor, int64_t limit);
+
+}  // namespace kiln

@@ -1,0 +1,198 @@
+// Each worker has a mailbox, and a hand-off is one compare-and-swap on it:
+//
+//            caller posts          worker accepts          worker finishes
+//     idle ───────────────▶ job ───────────────────▶ busy ─────────────────▶ idle
+//       ▲                    │
+//       └────────────────────┘ caller withdraws
+//
+// A caller that finishes the whole job before a worker has woken withdraws it, so it never waits
+// for a thread that is asleep or descheduled and has contributed nothing.
+#include "base/worker_pool.h"
+
+#include <immintrin.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "absl/container/fixed_array.h"
+#include "absl/container/inlined_vector.h"
+#include "base/float_mode.h"
+
+namespace kiln {
+namespace {
+
+constexpr auto kSpinTime = std::chrono::microseconds(200);
+constexpr int kCacheLine = 64;
+
+// Spins until `done`, or gives up and returns false.
+bool SpinUntil(absl::FunctionRef<bool()> done) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 32; ++i) {
+      if (done()) return true;
+      _mm_pause();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+void Pin(std::thread& thread, const std::vector<int>& cores) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (int core : cores) CPU_SET(core, &set);
+  pthread_setaffinity_np(thread.native_handle(), sizeof(set), &set);
+}
+
+}  // namespace
+
+struct WorkerPool::Job {
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  Job(int64_t count, int threads, absl::FunctionRef<void(int64_t)> body)
+      : body(body), shares(threads) {
+    for (int i = 0; i < threads; ++i) {
+      shares[i].next.store(count * i / threads, std::memory_order_relaxed);
+      shares[i].end = count * (i + 1) / threads;
+    }
+  }
+
+  // Does the share of thread `self`, then what is left of the others'.
+  void Drain(size_t self) {
+    for (size_t i = 0; i < shares.size(); ++i) {
+      Share& share = shares[(self + i) % shares.size()];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (index < share.end) body(index);
+      }
+    }
+  }
+
+  absl::FunctionRef<void(int64_t)> body;
+  absl::FixedArray<Share, 16> shares;
+  alignas(kCacheLine) std::atomic<int> finished = 0;  // Workers that have let go of the job.
+};
+
+struct alignas(kCacheLine) WorkerPool::Worker {
+  void Wake() {
+    if (asleep.load() && asleep.exchange(false)) asleep.notify_one();
+  }
+
+  std::atomic<void*> mailbox = nullptr;  // Null when idle, a Job when posted, `this` when busy.
+  std::atomic<bool> asleep = false;
+  int index = 0;
+  std::thread thread;
+};
+
+std::vector<int> AvailableCores() {
+  cpu_set_t set;
+  if (sched_getaffinity(0, sizeof(set), &set) != 0) return {0};
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &set)) cores.push_back(core);
+  }
+  return cores;
+}
+
+WorkerPool::WorkerPool(int threads, const std::vector<int>& cores) {
+  for (int index = 1; index < threads; ++index) {
+    Worker& worker = *workers_.emplace_back(std::make_unique<Worker>());
+    worker.index = index;
+    worker.thread = std::thread([this, &worker] { Work(worker); });
+    if (!cores.empty()) Pin(worker.thread, cores);
+  }
+}
+
+WorkerPool::~WorkerPool() {
+  stopping_ = true;
+  for (auto& worker : workers_) worker->Wake();
+  for (auto& worker : workers_) worker->thread.join();
+}
+
+void WorkerPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> body) {
+  // Other callers occupy cores too, so they reduce the number of helpers.
+  const int64_t wanted = std::min<int64_t>(count - 1, threads() - ++callers_);
+  if (wanted <= 0) {
+    for (int64_t index = 0; index < count; ++index) body(index);
+    --callers_;
+    return;
+  }
+
+  Job job(count, static_cast<int>(wanted) + 1, body);
+  absl::InlinedVector<Worker*, 16> posted;
+  for (auto& worker : workers_) {
+    if (posted.size() == wanted) break;
+    void* idle = nullptr;
+    if (!worker->mailbox.compare_exchange_strong(idle, &job)) continue;
+    worker->Wake();
+    posted.push_back(worker.get());
+  }
+  job.Drain(0);
+
+  int accepted = 0;
+  for (Worker* worker : posted) {
+    void* unread = &job;
+    if (!worker->mailbox.compare_exchange_strong(unread, nullptr)) ++accepted;
+  }
+  while (!SpinUntil([&] { return job.finished.load(std::memory_order_acquire) == accepted; })) {
+    std::this_thread::yield();
+  }
+  --callers_;
+}
+
+void WorkerPool::Offer(std::function<void()> task) {
+  if (workers_.empty()) return;
+  {
+    absl::MutexLock lock(&mu_);
+    tasks_.push_back(std::move(task));
+    ++queued_;
+  }
+  for (auto& worker : workers_) worker->Wake();
+}
+
+void WorkerPool::Work(Worker& worker) {
+  const FlushDenormals flush;
+  for (AwaitWork(worker); !stopping_; AwaitWork(worker)) {
+    void* posted = worker.mailbox.load();
+    if (!worker.mailbox.compare_exchange_strong(posted, &worker)) continue;
+    if (posted == nullptr) {
+      RunOneTask(worker);
+      continue;
+    }
+    Job& job = *static_cast<Job*>(posted);
+    job.Drain(worker.index);
+    worker.mailbox = nullptr;  // First, so that the caller's next job finds this worker idle.
+    job.finished.fetch_add(1, std::memory_order_release);
+  }
+}
+
+void WorkerPool::AwaitWork(Worker& worker) {
+  const auto has_work = [&] { return worker.mailbox != nullptr || queued_ > 0 || stopping_; };
+  while (!SpinUntil(has_work)) {
+    worker.asleep = true;
+    if (!has_work()) worker.asleep.wait(true);
+    worker.asleep = false;
+  }
+}
+
+void WorkerPool::RunOneTask(Worker& worker) {
+  std::function<void()> task;
+  {
+    absl::MutexLock lock(&mu_);
+    if (!tasks_.empty()) {
+      task = std::move(tasks_.front());
+      tasks_.pop_front();
+      --queued_;
+    }
+  }
+  if (task) task();
+  worker.mailbox = nullptr;
+}
+
+}  // namespace kiln

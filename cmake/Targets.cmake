@@ -1,0 +1,24 @@
+# A folder is a library, and a folder of tests is a binary.
+
+# kiln_library(NAME [FOLDER dir] [PUBLIC libs...] [PRIVATE libs...])
+# Builds every .cc file of one folder, except *_main.cc.
+function(kiln_library name)
+  cmake_parse_arguments(ARG "" "FOLDER" "PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_FOLDER}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "_main\\.cc$")
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# kiln_test(NAME FOLDERS dirs... LINKS libs...)
+# Builds every .cc file of the folders into one GoogleTest binary.
+function(kiln_test name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;LINKS" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND "/*.cc")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  add_executable(${name} ${sources})
+  target_compile_options(${name} PRIVATE -O0)  # Test bodies compile three times faster.
+  target_link_libraries(${name} PRIVATE ${ARG_LINKS} kiln_test_support GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endfunction()

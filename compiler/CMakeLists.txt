@@ -1,0 +1,1 @@
+kiln_library(kiln_graph FOLDER graph PUBLIC kiln_base)

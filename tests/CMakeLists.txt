@@ -1,0 +1,6 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+kiln_library(kiln_test_support FOLDER support PUBLIC kiln_base GTest::gmock)
+
+kiln_test(base_test FOLDERS base LINKS kiln_base)
