@@ -32,7 +32,7 @@ enum class DType : uint8_t {
 // Whether a Tensor can hold `dtype`.
 bool IsSupported(DType dtype);
 bool IsFloat(DType dtype);
-bool IsHalf(DType dtype);  // float16 or bfloat16.
+bool IsHalf(DType dtype);      // float16 or bfloat16.
 bool IsSigned(DType dtype);    // A signed integer.
 bool IsUnsigned(DType dtype);  // An unsigned integer; bool is not one.
 bool IsInteger(DType dtype);

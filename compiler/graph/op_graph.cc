@@ -52,8 +52,9 @@ std::pair<absl::string_view, int> SplitPort(absl::string_view name) {
 }
 
 absl::Status Blame(const OpNode& node, const absl::Status& status) {
-  absl::Status blamed = Annotate(status, absl::StrFormat("node \"%s\" (%s)", absl::CEscape(node.name),
-                                                         absl::CEscape(node.op)));
+  absl::Status blamed = Annotate(
+      status,
+      absl::StrFormat("node \"%s\" (%s)", absl::CEscape(node.name), absl::CEscape(node.op)));
   blamed.SetPayload(kNodePayload, absl::Cord(node.name));
   return blamed;
 }

@@ -1,0 +1,37 @@
+#include "compiler/ir/check.h"
+
+#include <string>
+
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace kiln {
+namespace {
+
+constexpr absl::string_view kOriginPayload = "kiln/origin";
+constexpr int64_t kMaxElementsShown = 64;
+
+}  // namespace
+
+absl::Status CheckFailure(const Node& check, absl::Span<const Tensor> details) {
+  std::string message;
+  size_t next = 0;
+  for (absl::string_view piece : absl::StrSplit(
+           check.attrs.message, absl::MaxSplits("{}", static_cast<int>(details.size())))) {
+    absl::StrAppend(&message, piece);
+    if (next < details.size()) message += PrintElements(details[next++], kMaxElementsShown);
+  }
+  absl::Status status(check.attrs.code, message);
+  status.SetPayload(kOriginPayload, absl::Cord(absl::StrCat(check.origin)));
+  return status;
+}
+
+Origin OriginOf(const absl::Status& status) {
+  const auto payload = status.GetPayload(kOriginPayload);
+  Origin origin = kNoOrigin;
+  return payload && absl::SimpleAtoi(std::string(*payload), &origin) ? origin : kNoOrigin;
+}
+
+}  // namespace kiln

@@ -1,0 +1,16 @@
+// The type rules of the primitives, shared by the builder, the parser and the verifier.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+// The type of `node`, whose inputs are in `graph`; or INVALID_ARGUMENT if it is ill-formed. Where
+// operands and attributes leave the type open, as for a reshape, node.type supplies it.
+absl::StatusOr<TensorType> InferType(const Graph& graph, const Node& node);
+
+// Checks every node of a graph that a pass has made. A failure is INTERNAL.
+absl::Status Verify(const Graph& graph);
+
+}  // namespace kiln

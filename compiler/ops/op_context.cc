@@ -1,0 +1,106 @@
+#include "compiler/ops/op_context.h"
+
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "compiler/ir/interpreter.h"
+
+namespace kiln {
+namespace {
+
+std::string Describe(RankRange rank) {
+  if (rank.min == rank.max) return absl::StrCat(rank.min);
+  if (rank.max == kMaxRank) return absl::StrCat("at least ", rank.min);
+  return rank.min == 0 ? absl::StrCat("at most ", rank.max)
+                       : absl::StrCat(rank.min, " to ", rank.max);
+}
+
+}  // namespace
+
+OpContext::OpContext(const BoundOp& op, std::vector<Value> inputs, Interpreter& constants,
+                     Value& token)
+    : op_(op),
+      inputs_(std::move(inputs)),
+      outputs_(op.outputs.size()),
+      constants_(constants),
+      token_(token) {}
+
+Value OpContext::RankedInput(int index, RankRange rank) {
+  const Value input = inputs_.at(index);
+  if (input.rank() < rank.min || input.rank() > rank.max) {
+    Invalid("expected %s to have rank %s, got %s", op_.inputs[index].arg->name, Describe(rank),
+            Print(input.type()));
+  }
+  return input;
+}
+
+Value OpContext::Input(int index, RankRange rank) {
+  const Value input = RankedInput(index, rank);
+  return op_.Has(kWidensHalves) && IsHalf(input.dtype()) ? Convert(input, DType::kF32) : input;
+}
+
+std::vector<Value> OpContext::Inputs(absl::string_view name) {
+  std::vector<Value> values;
+  for (int i = 0; i < num_inputs(); ++i) {
+    if (op_.inputs[i].arg->name == name) values.push_back(Input(i));
+  }
+  return values;
+}
+
+Tensor OpContext::ConstantInput(int index, RankRange rank) {
+  KILN_CHECK(op_.inputs.at(index).arg->use == InputUse::kConstant);
+  const Value input = RankedInput(index, rank);
+  if (ok()) {
+    absl::StatusOr<Tensor> value = constants_.ValueOf(input.id());
+    if (value.ok()) return *std::move(value);
+    builder().Fail(value.status());
+  }
+  return Tensor::FromInts({DType::kI64, {0}}, {});
+}
+
+Dims OpContext::IntsInput(int index, RankRange rank) {
+  const std::vector<int64_t> values = ConstantInput(index, rank).ToInts();
+  return {values.begin(), values.end()};
+}
+
+int64_t OpContext::IntInput(int index) {
+  const Dims values = IntsInput(index, Rank(0));
+  return values.empty() ? 0 : values[0];
+}
+
+const Attr& OpContext::FindAttr(absl::string_view name) const {
+  const auto it = op_.attrs.find(std::string_view(name.data(), name.size()));
+  KILN_CHECK(it != op_.attrs.end());
+  return it->second;
+}
+
+bool OpContext::HasAttr(absl::string_view name) const {
+  return op_.attrs.contains(std::string_view(name.data(), name.size()));
+}
+
+int64_t OpContext::Axis(int64_t axis, int rank) {
+  if (axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
+  Invalid("expected an axis in [%d, %d), got %d", -rank, rank, axis);
+  return 0;
+}
+
+void OpContext::Output(int index, Value value) {
+  const bool narrows = op_.Has(kWidensHalves) && IsHalf(OutputType(index));
+  outputs_.at(index) = narrows ? Convert(value, OutputType(index)) : value;
+}
+
+void OpContext::Check(Value condition, absl::string_view message, absl::Span<const Value> details) {
+  std::vector<Value> operands = {token_, ReduceAll(Prim::kAnd, condition)};
+  operands.insert(operands.end(), details.begin(), details.end());
+  token_ =
+      builder().Emit(Prim::kCheck, operands,
+                     {.code = absl::StatusCode::kInvalidArgument, .message = std::string(message)});
+}
+
+void OpContext::Unimplemented(absl::string_view what) {
+  builder().Fail(absl::UnimplementedError(absl::StrCat(what, " is not supported")));
+}
+
+}  // namespace kiln

@@ -1,0 +1,23 @@
+// Every supported op. Nothing registers itself: families.h lists the tables.
+#pragma once
+
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "compiler/ops/op_def.h"
+#include "compiler/ops/signature.h"
+
+namespace kiln {
+
+struct OpInfo {
+  const OpDef* def;
+  const char* family;  // A heading of the supported-ops page.
+  OpSignature signature;
+};
+
+// By family, in table order.
+absl::Span<const OpInfo> AllOps();
+
+// Null if the op is not supported.
+const OpInfo* FindOp(absl::string_view name);
+
+}  // namespace kiln

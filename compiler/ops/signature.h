@@ -1,0 +1,49 @@
+// The parsed form of an OpDef's `args` and `attrs`.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/attr.h"
+#include "compiler/ops/op_def.h"
+
+namespace kiln {
+
+// What a lowering needs of an input.
+enum class InputUse : uint8_t {
+  kData,      // Its elements, at run time.
+  kConstant,  // Its elements, while lowering: they decide a shape.
+  kShape,     // Only its type.
+};
+
+struct ArgSpec {
+  std::string name;
+  InputUse use = InputUse::kData;
+  std::string count_attr;  // Empty unless the type is N*T.
+  std::string type_attr;   // Empty if `dtype` is fixed.
+  DType dtype = DType::kInvalid;
+};
+
+struct AttrSpec {
+  std::string name;
+  Attr kind;                         // A value of the right alternative.
+  std::vector<DType> dtypes;         // For a type: those allowed.
+  std::vector<std::string> choices;  // For a string: those allowed; empty if any is.
+  std::optional<Attr> default_value;
+};
+
+struct OpSignature {
+  std::vector<ArgSpec> inputs;
+  std::vector<ArgSpec> outputs;
+  std::vector<AttrSpec> attrs;
+};
+
+// Aborts on a malformed row.
+OpSignature ParseSignature(const OpDef& def);
+
+// "int", "list of floats" and so on.
+std::string KindName(const Attr& attr);
+
+}  // namespace kiln

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+struct PassOptions {
+  std::vector<std::string> disabled;  // Names of optional passes to skip.
+  std::string dump_dir;               // If set, gets the IR after each pass.
+};
+
+}  // namespace kiln

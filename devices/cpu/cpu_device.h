@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "base/worker_pool.h"
+#include "compiler/passes/pass_options.h"
+#include "devices/device.h"
+
+namespace kiln {
+
+struct CpuOptions {
+  std::string isa;  // "avx2" or "avx512" caps the instruction set. Empty: all that the host has.
+  PassOptions passes;
+};
+
+// One JIT-compiling device per entry of `pools`; lanes over one pool repeat it. The devices share
+// their compiled kernels and folded constants. Fails on an unknown ISA or pass name.
+absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewCpuDevices(
+    const CpuOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools);
+
+}  // namespace kiln

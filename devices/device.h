@@ -1,0 +1,63 @@
+// What the engine needs of anything that can run a cluster.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+// One step of an executable, as it ran. Its views are valid only during the call that reports it.
+struct KernelEvent {
+  absl::string_view description;
+  absl::Span<const Origin> origins;
+  absl::Time start;
+  absl::Time end;
+};
+
+// How a run reports to its caller. Hooks are called on the thread that called Run.
+struct RunHooks {
+  // Receives each result that is not a token, once, as soon as it exists.
+  std::function<void(int index, Tensor result)> on_result;
+  // Optional. Polled about every millisecond of work; an error ends the run with it.
+  std::function<absl::Status()> interrupted;
+  // Optional.
+  std::function<void(const KernelEvent&)> on_kernel;
+};
+
+// A cluster compiled for one set of shapes. Thread-safe: runs may overlap. It must not outlive its
+// device.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  // Returns when the run has ended. `args` have the types of the graph's params. A failed check
+  // gives the status of compiler/ir/check.h, possibly after results that precede it.
+  virtual absl::Status Run(absl::Span<const Tensor> args, const RunHooks& hooks) const = 0;
+};
+
+struct KernelCacheStats {
+  int64_t hits = 0;
+  int64_t misses = 0;  // Each compiled a kernel family.
+};
+
+// Thread-safe.
+class Device {
+ public:
+  virtual ~Device() = default;
+  // As in TensorFlow's device names: "CPU".
+  virtual std::string type() const = 0;
+  // Roughly, the microseconds to run `cluster` with nothing else running.
+  virtual double Estimate(const Graph& cluster) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Compile(Graph cluster) = 0;
+  // Counts this device's own lookups, though it may share its cache.
+  virtual KernelCacheStats kernel_cache_stats() const { return {}; }
+};
+
+}  // namespace kiln
