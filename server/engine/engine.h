@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "compiler/graph/device_name.h"
+#include "server/engine/engine_options.h"
+#include "server/engine/lane.h"
+
+namespace kiln {
+
+struct CacheStats {
+  int64_t hits = 0;
+  int64_t misses = 0;
+};
+
+// Totals since the engine was made.
+struct EngineStats {
+  CacheStats programs;                    // A miss partitions a graph.
+  CacheStats plans;                       // A miss lowers and compiles a cluster for new shapes.
+  CacheStats kernels;                     // A miss generates machine code.
+  absl::Duration compile_time;            // Spent on plan misses.
+  std::vector<absl::Duration> busy_time;  // By device: the sum of its clusters' running times.
+};
+
+// What sessions and their runs add to, for EngineStats.
+struct EngineCounters {
+  using Counter = std::atomic<int64_t>;
+
+  Counter program_hits, program_misses;
+  Counter plan_hits, plan_misses;
+  Counter compile_nanos;
+  Counter busy_nanos[kMaxDevices];
+};
+
+// The devices of a process, shared by its sessions. Thread-safe. It must outlive those sessions and
+// their programs.
+class Engine {
+ public:
+  static absl::StatusOr<std::unique_ptr<Engine>> Create(const EngineOptions& options);
+  // Takes 1 to kMaxDevices lanes. A test may wrap the devices that NewLanes gives, or make its own.
+  explicit Engine(std::vector<Lane> lanes, CacheLimits limits = {});
+
+  // Everywhere in the engine, a device's number is its position here.
+  absl::Span<const DeviceName> devices() const { return names_; }
+  EngineStats stats() const;
+
+  // For sessions and programs.
+  absl::Span<const Lane> lanes() const { return lanes_; }
+  const CacheLimits& limits() const { return limits_; }
+  EngineCounters& counters() { return counters_; }
+
+ private:
+  const std::vector<Lane> lanes_;
+  const CacheLimits limits_;
+  std::vector<DeviceName> names_;
+  EngineCounters counters_;
+};
+
+}  // namespace kiln

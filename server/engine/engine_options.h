@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "devices/cpu/cpu_device.h"
+
+namespace kiln {
+
+struct CacheLimits {
+  size_t programs_per_session = 64;
+  size_t plans_per_cluster = 64;
+};
+
+struct EngineOptions {
+  // A list of "cpu", "cpu@0-3+8" for a device with cores of its own, and "cpu@node1" for one with
+  // those of a NUMA node. Plain "cpu" devices share the cores that no other claims.
+  std::string devices = "cpu,cpu";
+  int threads = 0;         // For each set of cores, counting the caller. 0: one per core.
+  bool interpret = false;  // Use the reference interpreter in place of the JIT.
+  CpuOptions cpu;
+  CacheLimits limits;
+};
+
+}  // namespace kiln
