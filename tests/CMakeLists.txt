@@ -5,3 +5,4 @@ kiln_library(kiln_test_support FOLDER support PUBLIC kiln_base GTest::gmock)
 
 kiln_test(base_test FOLDERS base LINKS kiln_base)
 kiln_test(ir_test FOLDERS compiler/ir LINKS kiln_ir)
+kiln_test(ops_test FOLDERS compiler/ops LINKS kiln_ops)
