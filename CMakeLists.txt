@@ -11,6 +11,7 @@ find_package(absl CONFIG REQUIRED)
 
 # Each layer may use only those listed before it.
 add_subdirectory(base)
+add_subdirectory(proto)
 add_subdirectory(compiler)
 add_subdirectory(devices)
 

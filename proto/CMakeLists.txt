@@ -1,0 +1,24 @@
+find_package(Protobuf REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+# kiln_generate(TARGET SUFFIX suffix FLAGS protoc-flags... PROTOS names...)
+# Makes a library of what protoc writes for NAME.proto, included as "proto/NAME.SUFFIX.h".
+function(kiln_generate target)
+  cmake_parse_arguments(ARG "" "SUFFIX" "FLAGS;PROTOS" ${ARGN})
+  add_library(${target} STATIC)
+  foreach(name IN LISTS ARG_PROTOS)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
+    set(stem ${generated}/proto/${name}.${ARG_SUFFIX})
+    add_custom_command(OUTPUT ${stem}.cc ${stem}.h DEPENDS ${source}
+                       COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} ${ARG_FLAGS} ${source})
+    target_sources(${target} PRIVATE ${stem}.cc)
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+endfunction()
+
+kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor graph)
+target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
+
+kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)

@@ -1,0 +1,248 @@
+#include "proto/tensor_codec.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/memory.h"
+#include "base/status.h"
+#include "google/protobuf/io/coded_stream.h"
+
+namespace kiln {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+static_assert(std::endian::native == std::endian::little, "tensor_content is used as it is");
+
+constexpr size_t kMaxVarintBytes = 10;
+// What an element of a string tensor takes, beside its text.
+constexpr int64_t kStringOverhead = sizeof(std::string) + sizeof(void*);
+
+absl::StatusOr<TensorType> DecodeType(const proto::TensorProto& message) {
+  TensorType type;
+  KILN_ASSIGN_OR_RETURN(type.dtype, DecodeDType(message.dtype()));
+  if (type.dtype == DType::kInvalid) return Invalid("the tensor has no dtype");
+  if (!IsSupported(type.dtype)) {
+    return absl::UnimplementedError(
+        absl::StrCat("tensors of ", Name(type.dtype), " are not supported"));
+  }
+  if (message.tensor_shape().unknown_rank()) return Invalid("a tensor's rank cannot be unknown");
+  for (const auto& dim : message.tensor_shape().dim()) type.dims.push_back(dim.size());
+  KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
+  return type;
+}
+
+absl::Status CheckContentSize(const TensorType& type, uint64_t bytes) {
+  if (type.dtype != DType::kString) {
+    if (bytes == type.bytes()) return absl::OkStatus();
+    return Invalid("expected %d bytes of content for %s, got %d", type.bytes(), Print(type), bytes);
+  }
+  if (bytes < type.size()) {
+    return Invalid("expected at least %d bytes of content for %s, got %d", type.size(), Print(type),
+                   bytes);
+  }
+  if (type.size() > MaxAllocationBytes() / kStringOverhead) {
+    return absl::ResourceExhaustedError(absl::StrCat(Print(type), " does not fit in memory"));
+  }
+  return absl::OkStatus();
+}
+
+std::optional<uint64_t> ConsumeVarint(absl::string_view& bytes) {
+  CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
+                      static_cast<int>(std::min(bytes.size(), kMaxVarintBytes)));
+  uint64_t value = 0;
+  if (!in.ReadVarint64(&value)) return std::nullopt;
+  bytes.remove_prefix(in.CurrentPosition());
+  return value;
+}
+
+absl::StatusOr<Tensor> DecodeStringContent(const TensorType& type, absl::string_view content) {
+  const auto mismatch = [&] {
+    return Invalid("the string lengths of %s do not add up to its content", Print(type));
+  };
+  std::vector<uint64_t> lengths(type.size());
+  for (uint64_t& length : lengths) {
+    const std::optional<uint64_t> value = ConsumeVarint(content);
+    if (!value) return mismatch();
+    length = *value;
+  }
+  std::vector<std::string> strings;
+  strings.reserve(lengths.size());
+  for (uint64_t length : lengths) {
+    if (length > content.size()) return mismatch();
+    strings.emplace_back(content.substr(0, length));
+    content.remove_prefix(length);
+  }
+  if (!content.empty()) return mismatch();
+  return Tensor::FromStrings(type.dims, std::move(strings));
+}
+
+// `size` has passed CheckContentSize.
+absl::StatusOr<Tensor> AdoptContent(TensorType type, std::shared_ptr<std::byte> data, size_t size) {
+  if (type.dtype == DType::kString) {
+    return DecodeStringContent(type, {reinterpret_cast<const char*>(data.get()), size});
+  }
+  if (type.dtype == DType::kBool) {
+    // Kernels rely on true being exactly 1.
+    for (std::byte& flag : absl::MakeSpan(data.get(), size)) flag = std::byte{flag != std::byte{0}};
+  }
+  return Tensor::Wrap(std::move(type), std::move(data));
+}
+
+}  // namespace
+
+absl::StatusOr<DType> DecodeDType(int wire_type) {
+  constexpr int kRefOffset = 100;
+  const int number = wire_type > kRefOffset ? wire_type - kRefOffset : wire_type;
+  if (number < 0 || number >= static_cast<int>(DType::kToken)) {
+    return Invalid("%d is not a dtype", wire_type);
+  }
+  return static_cast<DType>(number);
+}
+
+proto::DataType EncodeDType(DType dtype) { return static_cast<proto::DataType>(dtype); }
+
+absl::StatusOr<Tensor> TensorDecoder::Decode(proto::TensorProto message) {
+  KILN_ASSIGN_OR_RETURN(TensorType type, DecodeType(message));
+  if (const size_t size = message.tensor_content().size(); size > 0) {
+    KILN_RETURN_IF_ERROR(CheckContentSize(type, size));
+    auto owner = std::make_shared<std::string>(std::move(*message.mutable_tensor_content()));
+    return AdoptContent(std::move(type), {owner, reinterpret_cast<std::byte*>(owner->data())},
+                        size);
+  }
+  switch (type.dtype) {
+    case DType::kBool:
+      return DecodeList<bool>(type, message.bool_val());
+    case DType::kI8:
+    case DType::kU8:
+      return DecodeList<uint8_t>(type, message.int_val());
+    case DType::kI16:
+    case DType::kU16:
+      return DecodeList<uint16_t>(type, message.int_val());
+    case DType::kI32:
+      return DecodeList<int32_t>(type, message.int_val());
+    case DType::kU32:
+      return DecodeList<uint32_t>(type, message.uint32_val());
+    case DType::kI64:
+      return DecodeList<int64_t>(type, message.int64_val());
+    case DType::kU64:
+      return DecodeList<uint64_t>(type, message.uint64_val());
+    case DType::kF16:
+    case DType::kBF16:
+      return DecodeList<uint16_t>(type, message.half_val());
+    case DType::kF32:
+      return DecodeList<float>(type, message.float_val());
+    case DType::kF64:
+      return DecodeList<double>(type, message.double_val());
+    default:
+      KILN_CHECK(type.dtype == DType::kString);
+      return DecodeStringList(type, message);
+  }
+}
+
+absl::Status TensorDecoder::ChargeRepeats(const TensorType& type, int64_t listed,
+                                          int64_t bytes_each) {
+  const int64_t repeats = std::max<int64_t>(type.size() - listed, 0);
+  if (repeats > budget_ / bytes_each) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "filling %s from %d listed values passes the limit of %d repeated bytes per request",
+        Print(type), listed, kMaxRepeatedBytes));
+  }
+  budget_ -= repeats * bytes_each;
+  return absl::OkStatus();
+}
+
+template <typename Element, typename List>
+absl::StatusOr<Tensor> TensorDecoder::DecodeList(const TensorType& type, const List& values) {
+  KILN_RETURN_IF_ERROR(ChargeRepeats(type, values.size(), sizeof(Element)));
+  KILN_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
+  auto* elements = reinterpret_cast<Element*>(tensor.mutable_data());
+  const int64_t listed = std::min<int64_t>(values.size(), type.size());
+  std::copy_n(values.data(), listed, elements);
+  std::fill(elements + listed, elements + type.size(),
+            listed > 0 ? elements[listed - 1] : Element{});
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TensorDecoder::DecodeStringList(const TensorType& type,
+                                                       proto::TensorProto& message) {
+  auto& values = *message.mutable_string_val();
+  const std::string last = values.empty() ? "" : *values.rbegin();
+  KILN_RETURN_IF_ERROR(ChargeRepeats(type, values.size(), kStringOverhead + std::ssize(last)));
+  std::vector<std::string> strings(std::make_move_iterator(values.begin()),
+                                   std::make_move_iterator(values.end()));
+  strings.resize(type.size(), last);
+  return Tensor::FromStrings(type.dims, std::move(strings));
+}
+
+void EncodeType(const TensorType& type, proto::TensorProto& message) {
+  message.set_dtype(EncodeDType(type.dtype));
+  proto::TensorShapeProto& shape = *message.mutable_tensor_shape();
+  for (int64_t extent : type.dims) shape.add_dim()->set_size(extent);
+}
+
+void EncodeTensor(const Tensor& tensor, proto::TensorProto& message) {
+  EncodeType(tensor.type(), message);
+  std::string& content = *message.mutable_tensor_content();
+  const absl::string_view bytes = TensorContent(tensor, content);
+  if (bytes.data() != content.data()) content.assign(bytes.data(), bytes.size());
+}
+
+absl::string_view TensorContent(const Tensor& tensor, std::string& scratch) {
+  if (tensor.dtype() != DType::kString) return tensor.raw();
+  scratch.clear();
+  scratch.reserve(TensorContentBytes(tensor));
+  const int64_t count = tensor.size();
+  for (int64_t i = 0; i < count; ++i) {
+    uint8_t varint[kMaxVarintBytes];
+    const uint8_t* end = CodedOutputStream::WriteVarint64ToArray(tensor.StringAt(i).size(), varint);
+    scratch.append(reinterpret_cast<const char*>(varint), end - varint);
+  }
+  for (int64_t i = 0; i < count; ++i) absl::StrAppend(&scratch, tensor.StringAt(i));
+  return scratch;
+}
+
+int64_t TensorContentBytes(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kString) return tensor.bytes();
+  size_t bytes = 0;
+  for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
+    const size_t length = tensor.StringAt(i).size();
+    bytes += CodedOutputStream::VarintSize64(length) + length;
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+absl::StatusOr<TensorAssembler> TensorAssembler::Start(const proto::TensorProto& header,
+                                                       uint64_t content_bytes) {
+  TensorAssembler assembler;
+  KILN_ASSIGN_OR_RETURN(assembler.type_, DecodeType(header));
+  KILN_RETURN_IF_ERROR(CheckContentSize(assembler.type_, content_bytes));
+  const uint64_t clamped = std::min<uint64_t>(content_bytes, std::numeric_limits<int64_t>::max());
+  KILN_ASSIGN_OR_RETURN(assembler.content_, AllocateBytes(static_cast<int64_t>(clamped)));
+  assembler.size_ = content_bytes;
+  return assembler;
+}
+
+absl::Status TensorAssembler::Append(absl::string_view piece) {
+  if (piece.size() > size_ - filled_) {
+    return Invalid("expected %d more bytes of content for %s, got %d", size_ - filled_,
+                   Print(type_), piece.size());
+  }
+  std::ranges::copy(piece, reinterpret_cast<char*>(content_.get()) + filled_);
+  filled_ += piece.size();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> TensorAssembler::Finish() && {
+  KILN_CHECK(complete());
+  return AdoptContent(std::move(type_), std::move(content_), size_);
+}
+
+}  // namespace kiln
