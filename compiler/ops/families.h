@@ -9,6 +9,14 @@ namespace kiln {
 using OpTable = absl::Span<const OpDef>;
 
 OpTable BasicOps();
+OpTable ShapeOps();
+OpTable AxisOps();
+OpTable GeneratorOps();
+OpTable SliceOps();
+OpTable JoinOps();
+OpTable IndexOps();
+OpTable DiagonalOps();
+OpTable BlockOps();
 
 struct OpFamily {
   const char* title;
@@ -17,6 +25,14 @@ struct OpFamily {
 
 inline constexpr OpFamily kOpFamilies[] = {
     {"Sources, identities and assertions", BasicOps},
+    {"Shapes", ShapeOps},
+    {"Arithmetic on shapes and axes", AxisOps},
+    {"Generators", GeneratorOps},
+    {"Slicing and reversing", SliceOps},
+    {"Joining, tiling and padding", JoinOps},
+    {"Gathering, scattering and searching", IndexOps},
+    {"Diagonals and bands", DiagonalOps},
+    {"Space, batch and depth", BlockOps},
 };
 
 }  // namespace kiln

@@ -1,0 +1,314 @@
+// Ops that take tensors apart or reorder them along their axes. Nearly all are views.
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <utility>
+
+#include "compiler/ops/array_support.h"
+#include "compiler/ops/families.h"
+#include "compiler/ops/op_context.h"
+
+namespace kiln {
+namespace {
+
+void LowerSlice(OpContext& op) {
+  const Value x = op.Input(0);
+  const Dims begin = op.IntsInput(1);
+  const Dims size = op.IntsInput(2);
+  Dims dims = size;
+  bool fits = begin.size() == x.rank() && size.size() == x.rank();
+  for (int axis = 0; fits && axis < x.rank(); ++axis) {
+    const int64_t room = begin[axis] < 0 ? -1 : x.dim(axis) - begin[axis];
+    if (size[axis] == -1) dims[axis] = room;
+    fits = dims[axis] >= 0 && dims[axis] <= room;
+  }
+  if (!fits) {
+    return op.Invalid("expected a box inside %s, got begin %s and size %s", Print(x.type()),
+                      Print(begin), Print(size));
+  }
+  op.Output(0, Slice(x, begin, dims));
+}
+
+// What a NumPy-style subscript, such as x[1, ..., None, ::-2], selects.
+struct Selection {
+  Dims start;  // These three have one entry per axis of x.
+  Dims extent;
+  Dims stride;
+  Dims result;  // `extent`, without the indexed axes and with the new ones.
+
+  int next_axis() const { return static_cast<int>(start.size()); }
+
+  void Index(int64_t index) {
+    start.push_back(index);
+    extent.push_back(1);
+    stride.push_back(1);
+  }
+
+  void Range(int64_t first, int64_t count, int64_t step) {
+    start.push_back(count > 0 ? first : 0);
+    extent.push_back(count);
+    stride.push_back(count > 1 ? step : 1);
+    result.push_back(count);
+  }
+};
+
+// Reads inputs 1 to 3 and the five masks, whose bit i says what entry i of the subscript is.
+class Subscript {
+ public:
+  explicit Subscript(OpContext& op)
+      : op_(op),
+        x_(op.Input(0)),
+        begin_(op.IntsInput(1)),
+        end_(op.IntsInput(2)),
+        strides_(op.IntsInput(3)) {}
+
+  // Meaningless unless the op is still ok() afterwards.
+  Selection Resolve() && {
+    if (!Validate()) return {};
+    int skipped = x_.rank();  // The axes that the ellipsis stands for.
+    for (int i = 0; i < size(); ++i) {
+      if (!Has("ellipsis_mask", i) && !Has("new_axis_mask", i)) --skipped;
+    }
+    if (skipped < 0) {
+      op_.Invalid("expected at most one index per axis of %s, got %d", Print(x_.type()),
+                  x_.rank() - skipped);
+    }
+    for (int i = 0; op_.ok() && i < size(); ++i) {
+      if (Has("ellipsis_mask", i)) {
+        TakeWhole(skipped);
+      } else if (Has("new_axis_mask", i)) {
+        selection_.result.push_back(1);
+      } else if (Has("shrink_axis_mask", i)) {
+        TakeIndex(i);
+      } else {
+        TakeRange(i);
+      }
+    }
+    TakeWhole(x_.rank() - selection_.next_axis());
+    return selection_;
+  }
+
+ private:
+  static constexpr size_t kMaxEntries = 31;  // The masks are 32-bit integers.
+
+  int size() const { return static_cast<int>(begin_.size()); }
+  bool Has(const char* mask, int i) const { return (op_.Int(mask) >> i & 1) != 0; }
+  int64_t NextExtent() const { return x_.dim(selection_.next_axis()); }
+
+  bool Validate() {
+    if (end_.size() != begin_.size() || strides_.size() != begin_.size() ||
+        begin_.size() > kMaxEntries) {
+      op_.Invalid("expected begin, end and strides of one length, up to %d, got %d, %d and %d",
+                  kMaxEntries, begin_.size(), end_.size(), strides_.size());
+    }
+    if (const int count = std::popcount(static_cast<uint32_t>(op_.Int("ellipsis_mask")));
+        count > 1) {
+      op_.Invalid("expected at most one ellipsis, got %d", count);
+    }
+    return op_.ok();
+  }
+
+  void TakeWhole(int count) {
+    for (int i = 0; i < count; ++i) selection_.Range(0, NextExtent(), 1);
+  }
+
+  void TakeIndex(int i) {
+    const int64_t n = NextExtent();
+    if (strides_[i] <= 0) {
+      return op_.Invalid("expected a positive stride beside an index, got %d", strides_[i]);
+    }
+    if (begin_[i] < -n || begin_[i] >= n) {
+      return op_.Invalid("expected an index in [%d, %d) for axis %d of %s, got %d", -n, n,
+                         selection_.next_axis(), Print(x_.type()), begin_[i]);
+    }
+    selection_.Index(begin_[i] < 0 ? begin_[i] + n : begin_[i]);
+  }
+
+  void TakeRange(int i) {
+    if (strides_[i] == 0) return op_.Invalid("expected no zero stride, got %s", Print(strides_));
+    const int64_t n = NextExtent();
+    const int64_t step = std::clamp(strides_[i], -n - 1, n + 1);  // Longer ones select the same.
+    const bool forward = step > 0;
+    const int64_t low = forward ? 0 : -1;
+    const int64_t high = low + n;
+    const auto place = [&](int64_t at) { return std::clamp(at < 0 ? at + n : at, low, high); };
+    const int64_t first = Has("begin_mask", i) ? (forward ? low : high) : place(begin_[i]);
+    const int64_t stop = Has("end_mask", i) ? (forward ? high : low) : place(end_[i]);
+    const int64_t distance = std::max<int64_t>(forward ? stop - first : first - stop, 0);
+    selection_.Range(first, CeilDiv(distance, std::abs(step)), step);
+  }
+
+  OpContext& op_;
+  const Value x_;
+  const Dims begin_;
+  const Dims end_;
+  const Dims strides_;
+  Selection selection_;
+};
+
+void LowerStridedSlice(OpContext& op) {
+  const Selection s = Subscript(op).Resolve();
+  op.Output(0, Reshape(Slice(op.Input(0), s.start, s.extent, s.stride), s.result));
+}
+
+// The converse of a non-empty slice: spreads `part` out along `axis`, to an extent of `size`.
+Value Unslice(Value part, int axis, int64_t start, int64_t stride, int64_t size) {
+  const int64_t last = start + (part.dim(axis) - 1) * stride;
+  Dims low(part.rank(), 0);
+  Dims high(part.rank(), 0);
+  Dims steps(part.rank(), 1);
+  if (!part.builder().ok()) return part;
+  low[axis] = std::min(start, last);
+  high[axis] = size - 1 - std::max(start, last);
+  steps[axis] = std::abs(stride);
+  return Pad(stride < 0 ? Reverse(part, {axis}) : part, 0, low, high, steps);
+}
+
+void LowerTensorStridedSliceUpdate(OpContext& op) {
+  const Value x = op.Input(0);
+  const Selection s = Subscript(op).Resolve();
+  if (!op.ok() || NumElements(s.extent) == 0) return op.Output(0, x);
+
+  Value update = op.Input(4);
+  while (update.rank() > s.result.size() && update.dim(0) == 1) update = IndexAxis(update, 0, 0);
+  update = Reshape(BroadcastTo(update, s.result), s.extent);
+  Value selected = op.builder().Full({DType::kBool, Dims(x.rank(), 1)}, 1);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    Dims line(x.rank(), 1);
+    line[axis] = s.extent[axis];
+    const Value ones = op.builder().Full({DType::kBool, line}, 1);
+    selected = selected & Unslice(ones, axis, s.start[axis], s.stride[axis], x.dim(axis));
+    update = Unslice(update, axis, s.start[axis], s.stride[axis], x.dim(axis));
+  }
+  op.Output(0, Select(selected, update, x));
+}
+
+void OutputParts(OpContext& op, Value x, int64_t axis, DimSpan sizes) {
+  int64_t start = 0;
+  for (int i = 0; i < op.num_outputs(); start += sizes[i++]) {
+    op.Output(i, SliceAxis(x, axis, start, sizes[i]));
+  }
+}
+
+void LowerSplit(OpContext& op) {
+  const Value x = op.Input(1);
+  const int64_t axis = op.Axis(op.IntInput(0), x.rank());
+  const int count = op.num_outputs();
+  if (count == 0 || x.dim(axis) % count != 0) {
+    return op.Invalid("expected a num_split that divides axis %d of %s, got %d", axis,
+                      Print(x.type()), count);
+  }
+  OutputParts(op, x, axis, Dims(count, x.dim(axis) / count));
+}
+
+void LowerSplitV(OpContext& op) {
+  const Value x = op.Input(0);
+  const Dims wanted = op.IntsInput(1);
+  const int64_t axis = op.Axis(SingleIntInput(op, 2), x.rank());
+  Dims sizes = wanted;
+  auto* const unknown = std::ranges::find(sizes, -1);
+  int64_t rest = x.dim(axis);
+  bool fits = !sizes.empty() && sizes.size() == op.num_outputs();
+  for (const int64_t& size : sizes) {
+    if (&size == unknown) continue;
+    fits = fits && size >= 0 && size <= rest;
+    if (fits) rest -= size;
+  }
+  // A lone size may not be left open.
+  if (unknown != sizes.end() && sizes.size() > 1) *unknown = std::exchange(rest, 0);
+  if (!fits || rest != 0 || sizes[0] < 0) {
+    return op.Invalid("expected %d sizes that add up to axis %d of %s, got %s", op.num_outputs(),
+                      axis, Print(x.type()), Print(wanted));
+  }
+  OutputParts(op, x, axis, sizes);
+}
+
+void LowerUnpack(OpContext& op) {
+  const Value x = op.Input(0);
+  const int64_t axis = op.Axis(op.Int("axis"), x.rank());
+  if (x.dim(axis) != op.num_outputs()) {
+    return op.Invalid("expected axis %d to have extent %d, got %s", axis, op.num_outputs(),
+                      Print(x.type()));
+  }
+  for (int i = 0; i < op.num_outputs(); ++i) op.Output(i, IndexAxis(x, axis, i));
+}
+
+void LowerReverse(OpContext& op) {
+  Value x = op.Input(0);
+  if (x.rank() == 0) return op.Output(0, x);
+  const Dims flags = op.IntsInput(1);
+  if (flags.size() != x.rank()) {
+    return op.Invalid("expected a flag per axis of %s, got %d", Print(x.type()), flags.size());
+  }
+  for (int axis = 0; axis < flags.size(); ++axis) {
+    if (flags[axis] != 0) x = Reverse(x, {axis});
+  }
+  op.Output(0, x);
+}
+
+void LowerReverseV2(OpContext& op) {
+  const Value x = op.Input(0);
+  Dims axes = op.IntsInput(1);
+  for (int64_t& axis : axes) axis = op.Axis(axis, x.rank());
+  if (OtherAxes(x.rank(), axes).size() + axes.size() != x.rank()) {
+    return op.Invalid("expected distinct axes, got %s", Print(axes));
+  }
+  op.Output(0, Reverse(x, axes));
+}
+
+void LowerReverseSequence(OpContext& op) {
+  const Value x = op.Input(0, MinRank(2));
+  const Value lengths = op.Input(1, Rank(1));
+  const Dims axes = {op.Int("batch_dim"), op.Int("seq_dim")};
+  const Dims others = OtherAxes(x.rank(), axes);
+  if (others.size() + 2 != x.rank()) {
+    return op.Invalid("expected batch_dim and seq_dim to be two axes of %s, got %s",
+                      Print(x.type()), Print(axes));
+  }
+  const Dims grid = Pick(x.dims(), axes);
+  if (lengths.size() != grid[0]) {
+    return op.Invalid("expected %d seq_lengths, got %d", grid[0], lengths.size());
+  }
+  CheckInRange(op, lengths, grid[1] + 1, "seq_lengths");
+
+  const Value step = Coordinates(op.builder(), grid, 1);
+  const Value length = ExpandDims(Convert(lengths, step.dtype()), 1);
+  const Dims order = Join(axes, others);
+  const Value reversed =
+      Gather(Transpose(x, order),
+             {Coordinates(op.builder(), grid, 0), Select(step < length, length - 1 - step, step)});
+  Dims back(order.size());
+  for (int i = 0; i < order.size(); ++i) back[order[i]] = i;
+  op.Output(0, Transpose(reversed, back));
+}
+
+constexpr char kSubscriptAttrs[] =
+    "T: {any}; Index: {int16, index}; begin_mask: int = 0; end_mask: int = 0; "
+    "ellipsis_mask: int = 0; new_axis_mask: int = 0; shrink_axis_mask: int = 0";
+
+constexpr OpDef kOps[] = {
+    {"Slice", "input: T, const begin: Index, const size: Index -> output: T",
+     "T: {any}; Index: {index}", LowerSlice},
+    {"StridedSlice",
+     "input: T, const begin: Index, const end: Index, const strides: Index -> output: T",
+     kSubscriptAttrs, LowerStridedSlice},
+    {"TensorStridedSliceUpdate",
+     "input: T, const begin: Index, const end: Index, const strides: Index, value: T -> output: T",
+     kSubscriptAttrs, LowerTensorStridedSliceUpdate},
+    {"Split", "const split_dim: int32, value: T -> output: num_split*T", "T: {any}; num_split: int",
+     LowerSplit},
+    {"SplitV", "value: T, const size_splits: Tlen, const split_dim: int32 -> output: num_split*T",
+     "T: {any}; Tlen: {int8, index} = int64; num_split: int", LowerSplitV},
+    {"Unpack", "value: T -> output: num*T", "T: {any}; num: int; axis: int = 0", LowerUnpack},
+    {"Reverse", "tensor: T, const dims: bool -> output: T", "T: {any}", LowerReverse},
+    {"ReverseV2", "tensor: T, const axis: Tidx -> output: T", "T: {any}; Tidx: {index} = int32",
+     LowerReverseV2},
+    {"ReverseSequence", "input: T, seq_lengths: Tlen -> output: T",
+     "T: {any}; Tlen: {index} = int64; seq_dim: int; batch_dim: int = 0", LowerReverseSequence},
+};
+
+}  // namespace
+
+OpTable SliceOps() { return kOps; }
+
+}  // namespace kiln
