@@ -14,6 +14,7 @@ add_subdirectory(base)
 add_subdirectory(proto)
 add_subdirectory(compiler)
 add_subdirectory(devices)
+add_subdirectory(server)
 
 if(KILN_BUILD_TESTS)
   enable_testing()

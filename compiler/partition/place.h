@@ -1,0 +1,42 @@
+// Gives every needed op a device.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/graph/device_name.h"
+#include "compiler/partition/pins.h"
+#include "compiler/partition/prune.h"
+
+namespace kiln {
+
+struct PlacedOp {
+  // An op that is not heavy and computes from constants alone is copied into the clusters that use
+  // it, so that folding and weight packing see it. These are the devices that may have a copy; for
+  // any other op, none.
+  DeviceSet copies = 0;
+  int device = 0;  // For a constant op: where it runs if it is fetched, or a user may not copy it.
+
+  bool is_constant() const { return copies != 0; }
+  bool CopiesTo(int user_device) const { return (copies & OnlyDevice(user_device)) != 0; }
+};
+
+using Placement = std::vector<PlacedOp>;  // Parallel to PrunedGraph::ops.
+
+// Obeys the pins. Other ops join their inputs, else their users, else the first device.
+Placement PlaceBesideNeighbours(const PrunedGraph& graph, const Pins& pins);
+
+// Estimates in microseconds.
+struct Costs {
+  std::function<double(OpId, int device)> compute;
+  // Of handing an op's results to another device, the lost fusion included.
+  std::function<double(OpId)> transfer;
+  // By device: the lowest device that it shares its cores with, which may be itself.
+  std::vector<int> cores_of;
+};
+
+// Moves unpinned ops to idle cores, if that shortens the whole run clearly.
+Placement Spread(const PrunedGraph& graph, const Pins& pins, Placement placement,
+                 const Costs& costs);
+
+}  // namespace kiln

@@ -1,0 +1,81 @@
+#include "server/engine/cluster_step.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "compiler/ops/lower.h"
+#include "server/engine/scoped_timer.h"
+
+namespace kiln {
+namespace {
+
+// While it lives, this thread stays on the given cores.
+class ScopedAffinity {
+ public:
+  explicit ScopedAffinity(const std::vector<int>& cores) {
+    cpu_set_t wanted;
+    CPU_ZERO(&wanted);
+    for (int core : cores) CPU_SET(core, &wanted);
+    moved_ = sched_getaffinity(0, sizeof(saved_), &saved_) == 0 && !CPU_EQUAL(&saved_, &wanted) &&
+             sched_setaffinity(0, sizeof(wanted), &wanted) == 0;
+  }
+  ~ScopedAffinity() {
+    if (moved_) sched_setaffinity(0, sizeof(saved_), &saved_);
+  }
+  ScopedAffinity(const ScopedAffinity&) = delete;
+  ScopedAffinity& operator=(const ScopedAffinity&) = delete;
+
+ private:
+  cpu_set_t saved_;
+  bool moved_;
+};
+
+}  // namespace
+
+ClusterStep::ClusterStep(Engine& engine, const OpGraph& graph, const Cluster& cluster, int number)
+    : engine_(engine),
+      graph_(graph),
+      cluster_(cluster),
+      number_(number),
+      plans_(engine, graph, cluster) {}
+
+absl::Status ClusterStep::Run(absl::Span<const Tensor> args, RunHooks hooks,
+                              std::vector<NodeTiming>* trace) {
+  const std::vector<int>& cores = engine_.lanes()[cluster_.device].cores;
+  std::optional<ScopedAffinity> affinity;
+  if (!cores.empty()) affinity.emplace(cores);
+
+  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> plan, plans_.For(args));
+  const ScopedTimer timer(engine_.counters().busy_nanos[cluster_.device]);
+  const absl::Status status =
+      trace == nullptr ? plan->Run(args, hooks) : RunTraced(*plan, args, std::move(hooks), *trace);
+  return status.ok() ? status : BlameOrigin(graph_, status);
+}
+
+absl::Status ClusterStep::RunTraced(const Executable& plan, absl::Span<const Tensor> args,
+                                    RunHooks hooks, std::vector<NodeTiming>& trace) const {
+  const std::vector<OpId>& nodes = cluster_.subgraph.nodes;  // Ascending.
+  const size_t first = trace.size();
+  const absl::Time start = absl::Now();
+  for (OpId node : nodes) trace.push_back({node, cluster_.device, number_, start, start});
+
+  hooks.on_kernel = [&](const KernelEvent& kernel) {
+    for (Origin origin : kernel.origins) {
+      const auto node = std::ranges::lower_bound(nodes, origin);
+      if (node == nodes.end() || *node != origin) continue;
+      NodeTiming& timing = trace[first + (node - nodes.begin())];
+      if (timing.kernel.empty()) timing.start = kernel.start;
+      timing.end = kernel.end;
+      timing.kernel = std::string(kernel.description);
+    }
+  };
+  return plan.Run(args, hooks);
+}
+
+}  // namespace kiln

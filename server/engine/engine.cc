@@ -1,0 +1,40 @@
+#include "server/engine/engine.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "base/status.h"
+
+namespace kiln {
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const EngineOptions& options) {
+  KILN_ASSIGN_OR_RETURN(std::vector<Lane> lanes, NewLanes(options));
+  return std::make_unique<Engine>(std::move(lanes), options.limits);
+}
+
+Engine::Engine(std::vector<Lane> lanes, CacheLimits limits)
+    : lanes_(std::move(lanes)), limits_(limits) {
+  KILN_CHECK(!lanes_.empty() && lanes_.size() <= kMaxDevices);
+  for (const Lane& lane : lanes_) {
+    const std::string type = lane.device->type();
+    names_.push_back({type, static_cast<int>(std::ranges::count(names_, type, &DeviceName::type))});
+  }
+}
+
+EngineStats Engine::stats() const {
+  EngineStats stats{
+      .programs = {counters_.program_hits, counters_.program_misses},
+      .plans = {counters_.plan_hits, counters_.plan_misses},
+      .compile_time = absl::Nanoseconds(counters_.compile_nanos.load()),
+  };
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    const KernelCacheStats kernels = lanes_[i].device->kernel_cache_stats();
+    stats.kernels.hits += kernels.hits;
+    stats.kernels.misses += kernels.misses;
+    stats.busy_time.push_back(absl::Nanoseconds(counters_.busy_nanos[i].load()));
+  }
+  return stats;
+}
+
+}  // namespace kiln

@@ -1,0 +1,140 @@
+#include "server/engine/lane.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "compiler/graph/device_name.h"
+#include "devices/interpreter_device.h"
+
+namespace kiln {
+namespace {
+
+using Cores = std::vector<int>;  // Ascending.
+
+constexpr int kMaxThreads = CPU_SETSIZE;
+
+// Reads "0-3+8", or "0-3,8" as Linux writes it.
+absl::StatusOr<Cores> ParseCoreList(absl::string_view text) {
+  std::set<int> cores;
+  for (absl::string_view range : absl::StrSplit(text, absl::ByAnyChar("+,"))) {
+    const std::vector<absl::string_view> ends = absl::StrSplit(range, absl::MaxSplits('-', 1));
+    int first = 0;
+    int last = 0;
+    if (!absl::SimpleAtoi(ends.front(), &first) || !absl::SimpleAtoi(ends.back(), &last) ||
+        first > last || last >= CPU_SETSIZE) {
+      return Invalid("expected cores such as 0-3+8, got \"%s\"", absl::CEscape(text));
+    }
+    for (int core = first; core <= last; ++core) cores.insert(core);
+  }
+  return Cores(cores.begin(), cores.end());
+}
+
+absl::StatusOr<Cores> CoresOfNode(int node, const Cores& available) {
+  std::ifstream file(absl::StrCat("/sys/devices/system/node/node", node, "/cpulist"));
+  std::string list;
+  if (!(file >> list)) return Invalid("there is no NUMA node %d with cores", node);
+  KILN_ASSIGN_OR_RETURN(Cores cores, ParseCoreList(list));
+  std::erase_if(cores, [&](int core) { return !std::ranges::binary_search(available, core); });
+  if (cores.empty()) return Invalid("this process may use no core of NUMA node %d", node);
+  return cores;
+}
+
+// The cores that one entry of the list claims: none for a plain "cpu".
+absl::StatusOr<Cores> ParseDevice(absl::string_view entry, const Cores& available) {
+  if (entry == "cpu") return Cores();
+  if (!absl::ConsumePrefix(&entry, "cpu@")) return Invalid("expected cpu, cpu@CORES or cpu@nodeN");
+  absl::string_view number = entry;
+  if (int node = 0; absl::ConsumePrefix(&number, "node") && absl::SimpleAtoi(number, &node)) {
+    return CoresOfNode(node, available);
+  }
+  KILN_ASSIGN_OR_RETURN(Cores cores, ParseCoreList(entry));
+  if (!std::ranges::includes(available, cores)) {
+    return Invalid("this process may use only cores %s", absl::StrJoin(available, "+"));
+  }
+  return cores;
+}
+
+// Each device's cores. The sets are equal or disjoint, and all are empty if none is claimed.
+absl::StatusOr<std::vector<Cores>> ParseDevices(absl::string_view list) {
+  const Cores available = AvailableCores();
+  Cores unclaimed = available;
+  std::vector<Cores> devices;
+  for (absl::string_view entry : absl::StrSplit(list, ',')) {
+    if (devices.size() == kMaxDevices) return Invalid("expected at most %d devices", kMaxDevices);
+    const std::string context = absl::StrCat("device \"", absl::CEscape(entry), "\"");
+    absl::StatusOr<Cores> cores = ParseDevice(absl::StripAsciiWhitespace(entry), available);
+    if (!cores.ok()) return Annotate(cores.status(), context);
+    const size_t claimed = std::erase_if(
+        unclaimed, [&](int core) { return std::ranges::binary_search(*cores, core); });
+    if (claimed != cores->size() && std::ranges::count(devices, *cores) == 0) {
+      return Invalid("%s: its cores partly overlap another device's", context);
+    }
+    devices.push_back(*std::move(cores));
+  }
+  if (unclaimed == available) return devices;
+  std::ranges::replace(devices, Cores(), unclaimed);
+  if (std::ranges::count(devices, Cores()) > 0) {
+    return Invalid("device \"cpu\": the other devices leave it no core");
+  }
+  return devices;
+}
+
+struct Pools {
+  std::shared_ptr<WorkerPool> kernels;
+  std::shared_ptr<WorkerPool> clusters;
+};
+
+Pools NewPools(const Cores& cores, int threads) {
+  if (threads == 0) threads = static_cast<int>((cores.empty() ? AvailableCores() : cores).size());
+  auto kernels = std::make_shared<WorkerPool>(threads, cores);
+  if (cores.empty()) return {kernels, kernels};
+  // A pool leaves one core to its caller. While the run's own thread is away on another device's
+  // cores, one more thread has to take its place on these.
+  return {kernels, std::make_shared<WorkerPool>(2, cores)};
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewDevices(
+    const EngineOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools) {
+  if (!options.interpret) return NewCpuDevices(options.cpu, pools);
+  std::vector<std::unique_ptr<Device>> devices(pools.size());
+  std::ranges::generate(devices, NewInterpreterDevice);
+  return devices;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Lane>> NewLanes(const EngineOptions& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    return Invalid("expected 0 to %d threads, got %d", kMaxThreads, options.threads);
+  }
+  KILN_ASSIGN_OR_RETURN(const std::vector<Cores> core_sets, ParseDevices(options.devices));
+
+  std::map<Cores, Pools> pools;
+  std::vector<std::shared_ptr<WorkerPool>> kernel_pools;
+  for (const Cores& cores : core_sets) {
+    if (!pools.contains(cores)) pools[cores] = NewPools(cores, options.threads);
+    kernel_pools.push_back(pools[cores].kernels);
+  }
+  KILN_ASSIGN_OR_RETURN(auto devices, NewDevices(options, kernel_pools));
+
+  std::vector<Lane> lanes;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    lanes.push_back({std::move(devices[i]), pools[core_sets[i]].clusters, core_sets[i]});
+  }
+  return lanes;
+}
+
+}  // namespace kiln

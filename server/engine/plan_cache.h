@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "base/lru_cache.h"
+#include "compiler/partition/partition.h"
+#include "devices/device.h"
+#include "server/engine/engine.h"
+
+namespace kiln {
+
+// One cluster's executables, by the types of its arguments and the values that decide its shapes.
+// Thread-safe. Everything given to the constructor must outlive it.
+class PlanCache {
+ public:
+  PlanCache(Engine& engine, const OpGraph& graph, const Cluster& cluster);
+
+  // Lowers and compiles the cluster if no plan fits `args`.
+  absl::StatusOr<std::shared_ptr<const Executable>> For(absl::Span<const Tensor> args);
+
+ private:
+  struct Key {
+    absl::InlinedVector<Argument, 4> args;
+
+    bool operator==(const Key& other) const;
+    template <typename H>
+    friend H AbslHashValue(H state, const Key& key) {
+      for (const auto& [type, value] : key.args) {
+        state = H::combine(std::move(state), type);
+        // The bytes of a string tensor are addresses, which differ between equal tensors.
+        if (value.has_value() && type.dtype != DType::kString) {
+          state = H::combine(std::move(state), value.raw());
+        }
+      }
+      return state;
+    }
+  };
+
+  absl::StatusOr<std::shared_ptr<const Executable>> Compile(const Key& key) const;
+
+  Engine& engine_;
+  const OpGraph& graph_;
+  const Cluster& cluster_;
+  LruCache<Key, const Executable> plans_;
+};
+
+}  // namespace kiln
