@@ -12,6 +12,7 @@ find_package(absl CONFIG REQUIRED)
 # Each layer may use only those listed before it.
 add_subdirectory(base)
 add_subdirectory(proto)
+add_subdirectory(formats)
 add_subdirectory(compiler)
 add_subdirectory(devices)
 add_subdirectory(server)

@@ -1,0 +1,19 @@
+// NumPy's .npz archives.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "base/tensor.h"
+
+namespace kiln {
+
+// Writes each tensor under its key, uncompressed and of any size, as EncodeNpy encodes it. A key
+// that repeats keeps its last tensor. The file is replaced in one step, so a failure leaves what
+// was there. There must be at least one array.
+absl::Status WriteNpzFile(const std::string& path,
+                          absl::Span<const std::pair<std::string, Tensor>> arrays);
+
+}  // namespace kiln
