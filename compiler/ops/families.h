@@ -9,6 +9,11 @@ namespace kiln {
 using OpTable = absl::Span<const OpDef>;
 
 OpTable BasicOps();
+OpTable UnaryOps();
+OpTable ArithmeticOps();
+OpTable LogicOps();
+OpTable ReductionOps();
+OpTable MatMulOps();
 OpTable ShapeOps();
 OpTable AxisOps();
 OpTable GeneratorOps();
@@ -25,6 +30,11 @@ struct OpFamily {
 
 inline constexpr OpFamily kOpFamilies[] = {
     {"Sources, identities and assertions", BasicOps},
+    {"Functions of one number", UnaryOps},
+    {"Arithmetic", ArithmeticOps},
+    {"Comparison, selection, logic and bits", LogicOps},
+    {"Reductions and scans", ReductionOps},
+    {"Matrix products", MatMulOps},
     {"Shapes", ShapeOps},
     {"Arithmetic on shapes and axes", AxisOps},
     {"Generators", GeneratorOps},
