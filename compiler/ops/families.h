@@ -14,6 +14,11 @@ OpTable ArithmeticOps();
 OpTable LogicOps();
 OpTable ReductionOps();
 OpTable MatMulOps();
+OpTable NnOps();
+OpTable NormOps();
+OpTable ConvOps();
+OpTable PoolOps();
+OpTable ImageOps();
 OpTable ShapeOps();
 OpTable AxisOps();
 OpTable GeneratorOps();
@@ -35,6 +40,11 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Comparison, selection, logic and bits", LogicOps},
     {"Reductions and scans", ReductionOps},
     {"Matrix products", MatMulOps},
+    {"Activations, softmaxes and losses", NnOps},
+    {"Normalisation", NormOps},
+    {"Convolution", ConvOps},
+    {"Pooling and patches", PoolOps},
+    {"Resizing and cropping", ImageOps},
     {"Shapes", ShapeOps},
     {"Arithmetic on shapes and axes", AxisOps},
     {"Generators", GeneratorOps},

@@ -1,0 +1,208 @@
+// Pooling, and the other ops that read an image window by window.
+#include <algorithm>
+#include <limits>
+
+#include "compiler/ops/families.h"
+#include "compiler/ops/op_context.h"
+#include "compiler/ops/sliding.h"
+
+namespace kiln {
+namespace {
+
+using enum Prim;
+
+Value ImageInput(OpContext& op, int spatial) {
+  if (op.HasAttr("data_format") && op.String("data_format") == "NCHW_VECT_C") {
+    op.Unimplemented("data_format NCHW_VECT_C");
+  }
+  return ToChannelsLast(op, op.Input(0, Rank(spatial + 2)));
+}
+
+// What TensorFlow's maxima start from: the lowest finite value.
+Value LowestFinite(Value like) {
+  Builder& builder = like.builder();
+  switch (like.dtype()) {  // clang-format off
+    case DType::kF64: return builder.Scalar(DType::kF64, std::numeric_limits<double>::lowest());
+    case DType::kF32: return builder.Scalar(DType::kF32, std::numeric_limits<float>::lowest());
+    case DType::kF16: return builder.Scalar(DType::kF16, -0x1.ffcp15);
+    case DType::kBF16: return builder.Scalar(DType::kBF16, -0x1.fep127);
+    default: return builder.Constant(IdentityOf(kMax, like.dtype()));
+  }  // clang-format on
+}
+
+// Padding adds nothing to a pool, so this trims the parts of a window that never leave it. The
+// work then follows the image's size, however large the window.
+Sliding SlidePool(OpContext& op, Value image, DimSpan ksize, DimSpan strides) {
+  const int spatial = image.rank() - 2;
+  const Dims space = Middle(image.dims());
+  const Dims window = PerSpatialAxis(op, "ksize", ksize, spatial);
+  Sliding s =
+      Slide(op, space, window, PerSpatialAxis(op, "strides", strides, spatial), Dims(spatial, 1));
+  for (int i = 0; op.ok() && i < spatial; ++i) {
+    if (std::max(s.low[i], s.high[i]) >= window[i]) {
+      op.Invalid("expected padding smaller than the window, %s", Print(window));
+    }
+    if (s.count[i] == 0 || space[i] == 0) continue;
+    const int64_t travel = (s.count[i] - 1) * s.stride[i];
+    const int64_t reach = std::min(window[i] - s.low[i], space[i]);
+    s.low[i] = std::min(s.low[i], travel);
+    s.high[i] = std::max<int64_t>(travel + reach - space[i], 0);
+    s.window[i] = s.low[i] + reach;
+  }
+  return s;
+}
+
+// A window over channels takes each run of them once, and no neighbouring pixels.
+Value MaxOverChannels(OpContext& op, Value image, DimSpan window, DimSpan stride) {
+  const int64_t run = window.back();
+  const Dims only_channels = Join(Dims(image.rank() - 1, 1), {run});
+  if (window != only_channels || stride != only_channels || image.dim(-1) % run != 0) {
+    op.Invalid("expected a window over channels alone, equal to its stride and dividing %d",
+               image.dim(-1));
+  }
+  const DimSpan pixels = DimSpan(image.dims()).first(image.rank() - 1);
+  return ReduceMax(Reshape(image, Join(pixels, {image.dim(-1) / run, run})), {-1});
+}
+
+void MaxPool(OpContext& op, int spatial, DimSpan ksize, DimSpan strides) {
+  const Value image = ImageInput(op, spatial);
+  const Dims window = PerAxis(op, "ksize", ksize, spatial);
+  const Dims stride = PerAxis(op, "strides", strides, spatial);
+  if (!op.ok()) return;
+  if (spatial == 2 && window.back() > 1) {
+    return op.Output(0, FromChannelsLast(op, MaxOverChannels(op, image, window, stride)));
+  }
+  const Value lowest = LowestFinite(image);
+  const Value patches = Patches(image, SlidePool(op, image, ksize, strides), lowest);
+  op.Output(0, FromChannelsLast(op, Max(ReducePatches(kMax, patches), lowest)));
+}
+
+template <int kSpatial>
+void LowerMaxPool(OpContext& op) {
+  MaxPool(op, kSpatial, op.Ints("ksize"), op.Ints("strides"));
+}
+
+void LowerMaxPoolV2(OpContext& op) { MaxPool(op, 2, op.IntsInput(1), op.IntsInput(2)); }
+
+// TensorFlow takes a window's first element, and then each that is greater. So the first of equal
+// maxima wins, and NaN wins only if it comes first.
+void LowerMaxPoolWithArgmax(OpContext& op) {
+  const Value image = ImageInput(op, 2);
+  if (!op.ok()) return;
+  const Sliding sliding = SlidePool(op, image, op.Ints("ksize"), op.Ints("strides"));
+  const Value flat = Reshape(image, {image.size()});
+  const Value position = Reshape(op.builder().Iota({DType::kI64, flat.dims()}, 0), image.dims());
+  const Value positions = Patches(position, sliding, image.size());
+  const Value least = op.builder().Constant(IdentityOf(kMax, image.dtype()));
+  const Value values = Patches(Select(IsNan(image), least, image), sliding, least);
+  const Value is_max = Eq(values, ReduceMax(values, {-2, -1}, kKeepDims));
+  const Value first = ReducePatches(kMin, positions);
+  const Value chosen = Select(IsNan(Gather(flat, {first})), first,
+                              ReducePatches(kMin, Select(is_max, positions, image.size())));
+  const int64_t per_image = NumElements(DimSpan(image.dims()).subspan(1));
+  op.Output(0, Gather(flat, {chosen}));
+  op.Output(1, Convert(op.Bool("include_batch_in_index") ? chosen : chosen % per_image,
+                       op.OutputType(1)));
+}
+
+// How many elements of the image each window covers, in dims that broadcast against the result.
+Value CoveredCounts(Value image, const Sliding& sliding) {
+  Value counts = image.builder().Scalar(DType::kI64, 1);
+  for (size_t i = 0; i < sliding.window.size(); ++i) {
+    if (sliding.low[i] + sliding.high[i] == 0) {
+      counts = counts * sliding.window[i];
+      continue;
+    }
+    Dims dims(image.rank() - 1 - i, 1);
+    dims[0] = sliding.count[i];
+    const Value start =
+        image.builder().Iota({DType::kI64, dims}, 0) * sliding.stride[i] - sliding.low[i];
+    counts = counts * (Min(start + sliding.window[i], image.dims()[i + 1]) - Max(start, 0));
+  }
+  return Convert(counts, image.dtype());
+}
+
+template <int kSpatial>
+void LowerAvgPool(OpContext& op) {
+  const Value image = ImageInput(op, kSpatial);
+  if (!op.ok()) return;
+  const Sliding sliding = SlidePool(op, image, op.Ints("ksize"), op.Ints("strides"));
+  const Value sums = ReducePatches(kAdd, Patches(image, sliding, 0));
+  op.Output(0, FromChannelsLast(op, sums / CoveredCounts(image, sliding)));
+}
+
+// For the ops whose dilations are called `rates`, if they have any.
+Sliding SlideAtRates(OpContext& op, Value image, DimSpan window) {
+  const int spatial = image.rank() - 2;
+  const Dims stride = PerSpatialAxis(op, "strides", op.Ints("strides"), spatial);
+  const Dims rates = op.HasAttr("rates") ? PerSpatialAxis(op, "rates", op.Ints("rates"), spatial)
+                                         : Dims(spatial, 1);
+  return Slide(op, Middle(image.dims()), window, stride, rates);
+}
+
+void LowerDilation2D(OpContext& op) {
+  const Value image = ImageInput(op, 2);
+  const Value filter = op.Input(1, Rank(3));
+  if (filter.dim(-1) != image.dim(-1)) {
+    op.Invalid("expected a filter for %d channels, got %s", image.dim(-1), Print(filter.type()));
+  }
+  if (!op.ok()) return;
+  const Sliding sliding = SlideAtRates(op, image, {filter.dim(0), filter.dim(1)});
+  const Value pixels = op.builder().Full({DType::kBool, Framed(1, Middle(image.dims()), 1)}, 1);
+  const Value sums = Patches(image, sliding, 0) + MoveAxis(filter, -1, 0);
+  const Value lowest = LowestFinite(image);
+  const Value counts = Patches(pixels, sliding, 0) & (sums > lowest);  // Not padding, and not NaN.
+  op.Output(0, ReducePatches(kMax, Select(counts, sums, lowest)));
+}
+
+template <int kSpatial>
+void LowerExtractPatches(OpContext& op) {
+  const Value image = ImageInput(op, kSpatial);
+  const Dims window = PerSpatialAxis(op, "ksizes", op.Ints("ksizes"), kSpatial);
+  if (!op.ok()) return;
+  const Sliding sliding = SlideAtRates(op, image, window);
+  const Value patches = MoveAxis(Patches(image, sliding, 0), kSpatial + 1, -1);
+  if (!op.ok()) return;
+  const int64_t depth = NumElements(window) * image.dim(-1);
+  op.Output(0, Reshape(patches, Framed(image.dim(0), sliding.count, depth)));
+}
+
+constexpr char kArgs[] = "input: T -> output: T";
+constexpr char kAttrs3D[] =
+    "T: {float32, bfloat16}; ksize: ints; strides: ints; padding: 'SAME'|'VALID'; "
+    "data_format: 'NDHWC'|'NCDHW' = 'NDHWC'";
+
+constexpr OpDef kOps[] = {
+    {"MaxPool", kArgs,
+     "T: {floats, signed, uint8, uint16} = float32; ksize: ints; strides: ints; "
+     "padding: 'SAME'|'VALID'|'EXPLICIT'; explicit_paddings: ints = []; "
+     "data_format: 'NHWC'|'NCHW'|'NCHW_VECT_C' = 'NHWC'",
+     LowerMaxPool<2>},
+    {"MaxPoolV2", "input: T, const ksize: int32, const strides: int32 -> output: T",
+     "T: {floats, signed, uint8, uint16} = float32; padding: 'SAME'|'VALID'; "
+     "data_format: 'NHWC'|'NCHW'|'NCHW_VECT_C' = 'NHWC'",
+     LowerMaxPoolV2},
+    {"MaxPool3D", kArgs, kAttrs3D, LowerMaxPool<3>},
+    {"MaxPoolWithArgmax", "input: T -> output: T, argmax: Targmax",
+     "T: {numeric}; Targmax: {index} = int64; ksize: ints; strides: ints; "
+     "padding: 'SAME'|'VALID'; include_batch_in_index: bool = false",
+     LowerMaxPoolWithArgmax},
+    {"AvgPool", "value: T -> output: T",
+     "T: {floats}; ksize: ints; strides: ints; padding: 'SAME'|'VALID'; "
+     "data_format: 'NHWC'|'NCHW' = 'NHWC'",
+     LowerAvgPool<2>, kWidensHalves},
+    {"AvgPool3D", kArgs, kAttrs3D, LowerAvgPool<3>, kWidensHalves},
+    {"Dilation2D", "input: T, filter: T -> output: T",
+     "T: {numeric}; strides: ints; rates: ints; padding: 'SAME'|'VALID'", LowerDilation2D},
+    {"ExtractImagePatches", "images: T -> patches: T",
+     "T: {numeric}; ksizes: ints; strides: ints; rates: ints; padding: 'SAME'|'VALID'",
+     LowerExtractPatches<2>},
+    {"ExtractVolumePatches", "input: T -> patches: T",
+     "T: {numeric}; ksizes: ints; strides: ints; padding: 'SAME'|'VALID'", LowerExtractPatches<3>},
+};
+
+}  // namespace
+
+OpTable PoolOps() { return kOps; }
+
+}  // namespace kiln
