@@ -22,3 +22,20 @@ kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor
 target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
 
 kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)
+
+# The services are apart, so that reading a graph does not link gRPC.
+unset(re2_FOUND CACHE)  # Left by earlier configurations, and it stops gRPC from finding RE2.
+find_package(gRPC CONFIG REQUIRED GLOBAL)
+find_package(OpenSSL REQUIRED)
+
+kiln_generate(kiln_rpc_messages SUFFIX pb FLAGS --cpp_out=${generated}
+  PROTOS health kiln master master_service)
+target_link_libraries(kiln_rpc_messages PUBLIC kiln_messages)
+
+kiln_generate(kiln_services SUFFIX grpc.pb PROTOS health kiln master_service
+  FLAGS --grpc_out=${generated} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+target_link_libraries(kiln_services PUBLIC kiln_rpc_messages gRPC::grpc++)
+target_compile_options(kiln_services PRIVATE -O1)  # Glue, which is slow to compile at -O2.
+
+kiln_library(kiln_streaming FOLDER streaming
+  PUBLIC kiln_proto kiln_rpc_messages PRIVATE OpenSSL::Crypto)

@@ -1,1 +1,12 @@
 kiln_library(kiln_engine FOLDER engine PUBLIC kiln_partition kiln_cpu absl::base absl::fixed_array)
+
+find_package(CLI11 CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+# prometheus-cpp's CMake package would also require curl, for a part that is not used.
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull prometheus-cpp-core)
+
+kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_engine
+  PRIVATE kiln_import kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus)
+
+add_executable(kilnd rpc/kilnd_main.cc)
+target_link_libraries(kilnd PRIVATE kiln_rpc CLI11::CLI11)

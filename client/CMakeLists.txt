@@ -1,0 +1,1 @@
+kiln_library(kiln_client PUBLIC kiln_base PRIVATE absl::node_hash_map kiln_services kiln_streaming)

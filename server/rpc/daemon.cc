@@ -1,0 +1,112 @@
+#include "server/rpc/daemon.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <cstdint>
+#include <limits>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "proto/health.pb.h"
+#include "server/rpc/services.h"
+
+namespace kiln {
+namespace {
+
+struct HostPort {
+  std::string host;
+  uint32_t port = 0;
+
+  std::string ToString() const { return absl::StrCat(host, ":", port); }
+};
+
+// Stricter than the libraries, for which no host means every interface, and no port means 443.
+absl::StatusOr<HostPort> ParseAddress(absl::string_view text) {
+  const size_t colon = text.rfind(':');
+  const bool has_host = colon != absl::string_view::npos;
+  HostPort address{has_host ? std::string(text.substr(0, colon)) : "127.0.0.1"};
+  if (address.host.empty() ||
+      !absl::SimpleAtoi(text.substr(has_host ? colon + 1 : 0), &address.port) ||
+      address.port > std::numeric_limits<uint16_t>::max()) {
+    return Invalid("expected HOST:PORT or PORT, as in 127.0.0.1:8470, got \"%s\"", text);
+  }
+  return address;
+}
+
+void EnableHealthAndReflection() {
+  [[maybe_unused]] static const bool kOnce = [] {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    // gRPC's health service brings no descriptors. This links ours in, for reflection to find.
+    return grpc::health::v1::HealthCheckRequest::descriptor() != nullptr;
+  }();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Engine& engine,
+                                                      const DaemonOptions& options) {
+  std::unique_ptr<Daemon> daemon(new Daemon(engine));
+  daemon->services_.push_back(NewKilnService(engine, daemon->metrics_, options.graphs));
+  daemon->services_.push_back(NewMasterService(engine, daemon->metrics_, options.sessions));
+  if (!options.metrics.empty()) KILN_RETURN_IF_ERROR(daemon->ServeMetrics(options.metrics));
+  KILN_RETURN_IF_ERROR(daemon->ServeGrpc(options.listen));
+  return daemon;
+}
+
+Daemon::Daemon(const Engine& engine) : metrics_(engine) {}
+
+Daemon::~Daemon() { Stop(absl::ZeroDuration()); }
+
+void Daemon::Stop(absl::Duration grace) {
+  if (server_ == nullptr) return;
+  server_->GetHealthCheckService()->Shutdown();
+  server_->Shutdown(absl::ToChronoTime(absl::Now() + grace));
+  server_.reset();
+}
+
+absl::Status Daemon::ServeMetrics(const std::string& address) {
+  KILN_ASSIGN_OR_RETURN(HostPort bound, ParseAddress(address));
+  if (bound.host == "localhost") bound.host = "127.0.0.1";  // The HTTP library resolves no names.
+  KILN_ASSIGN_OR_RETURN(bound.port, metrics_.Listen(bound.ToString()));
+  metrics_address_ = bound.ToString();
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::ServeGrpc(const std::string& address) {
+  KILN_ASSIGN_OR_RETURN(HostPort bound, ParseAddress(address));
+  EnableHealthAndReflection();
+  grpc::ServerBuilder builder;
+  int port = 0;
+  builder.AddListeningPort(bound.ToString(), grpc::InsecureServerCredentials(), &port);
+  // With SO_REUSEPORT, a second daemon would start, and silently take half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Pings find the clients that have vanished, whose calls would hold their threads for ever.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  builder.SetMaxReceiveMessageSize(std::numeric_limits<int>::max());
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
+  // Past this many idle threads, each call would pay for starting one.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
+  for (const auto& service : services_) builder.RegisterService(service.get());
+  server_ = builder.BuildAndStart();
+  if (server_ == nullptr) {
+    return absl::UnavailableError(absl::StrCat("cannot listen on ", bound.ToString(),
+                                               ": the port is taken, or the host is not this one"));
+  }
+  for (const char* service : {"kiln.v1.Kiln", "tensorflow.MasterService"}) {
+    server_->GetHealthCheckService()->SetServingStatus(service, true);
+  }
+  bound.port = port;
+  address_ = bound.ToString();
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

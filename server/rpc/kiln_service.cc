@@ -1,0 +1,87 @@
+#include <string>
+#include <utility>
+
+#include "base/status.h"
+#include "proto/kiln.grpc.pb.h"
+#include "server/rpc/call.h"
+#include "server/rpc/graph_store.h"
+#include "server/rpc/run_pipeline.h"
+#include "server/rpc/services.h"
+#include "server/rpc/streamed_run.h"
+
+namespace kiln {
+namespace {
+
+using grpc::ServerContext;
+
+class KilnService final : public v1::Kiln::Service {
+ public:
+  KilnService(Engine& engine, Metrics& metrics, RegistryLimits limits)
+      : metrics_(metrics), store_(engine, limits) {}
+
+  grpc::Status RegisterGraph(ServerContext* context,
+                             grpc::ServerReader<v1::RegisterGraphRequest>* reader,
+                             v1::GraphInfo* response) override {
+    const auto next_piece = [&](std::string& piece) -> absl::StatusOr<bool> {
+      if (v1::RegisterGraphRequest request; reader->Read(&request)) {
+        piece = std::move(*request.mutable_graph_def());
+        return true;
+      }
+      KILN_RETURN_IF_ERROR(CallWatch(*context).Check());  // Half a graph may well parse.
+      return false;
+    };
+    return Serve(metrics_, "RegisterGraph",
+                 [&] { return Describe(store_.Register(next_piece), *response); });
+  }
+
+  grpc::Status GetGraph(ServerContext*, const v1::GetGraphRequest* request,
+                        v1::GraphInfo* response) override {
+    return Serve(metrics_, "GetGraph",
+                 [&] { return Describe(store_.Find(request->graph_id()), *response); });
+  }
+
+  grpc::Status Run(ServerContext* context, const v1::RunRequest* request,
+                   grpc::ServerWriter<v1::RunResponse>* writer) override {
+    return Serve(metrics_, "Run", [&] {
+      CallWatch watch(*context);
+      StreamedRun run(store_, 0, [&](const auto& response) { return writer->Write(response); });
+      absl::Status status = run.Accept(Take(request));
+      if (status.ok()) status = run.Execute([&] { return watch.Check(); });
+      writer->WriteLast(run.End(status), {});  // Leaves with the status, in one packet.
+      return status;
+    });
+  }
+
+  grpc::Status Pipeline(
+      ServerContext* context,
+      grpc::ServerReaderWriter<v1::RunResponse, v1::PipelineRequest>* stream) override {
+    return Serve(metrics_, "Pipeline", [&] {
+      CallWatch watch(*context);
+      RunPipeline pipeline(
+          store_, metrics_, [&](const auto& response) { return stream->Write(response); },
+          [&] { return watch.Check(); });
+      for (v1::PipelineRequest request; stream->Read(&request); request.Clear()) {
+        KILN_RETURN_IF_ERROR(pipeline.Handle(std::move(request)));
+      }
+      return watch.Check();
+    });
+  }
+
+ private:
+  static absl::Status Describe(const GraphStore::Result& graph, v1::GraphInfo& info) {
+    if (graph.ok()) info = (*graph)->info;
+    return graph.status();
+  }
+
+  Metrics& metrics_;
+  GraphStore store_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> NewKilnService(Engine& engine, Metrics& metrics,
+                                              RegistryLimits graphs) {
+  return std::make_unique<KilnService>(engine, metrics, graphs);
+}
+
+}  // namespace kiln

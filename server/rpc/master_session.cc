@@ -1,0 +1,153 @@
+#include "server/rpc/master_session.h"
+
+#include <limits>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status.h"
+#include "compiler/import/graph_def.h"
+#include "proto/tensor_codec.h"
+#include "server/rpc/errors.h"
+#include "server/rpc/run_metadata.h"
+
+namespace kiln {
+namespace {
+
+absl::Status UnknownCallable(int64_t handle) {
+  return Invalid("the session has no callable %d", handle);
+}
+
+// Protobuf cannot write a message of 2 GiB, and a response holds a little beside its tensors.
+absl::Status CheckResponseSize(const std::vector<Tensor>& results) {
+  constexpr int64_t kMaxBytes = std::numeric_limits<int32_t>::max() - (int64_t{1} << 20);
+  int64_t bytes = 0;
+  for (const Tensor& result : results) bytes += TensorContentBytes(result);
+  if (bytes <= kMaxBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the fetches take ", bytes, " bytes, and TensorFlow's protocol carries under 2 GiB a step"));
+}
+
+}  // namespace
+
+MasterSession::MasterSession(Engine& engine, OpGraph graph, proto::ConfigProto config)
+    : engine_(engine),
+      config_(std::move(config)),
+      session_(engine, std::make_shared<const OpGraph>(std::move(graph))) {}
+
+absl::StatusOr<int64_t> MasterSession::Extend(proto::GraphDef&& nodes, int64_t current_version) {
+  absl::MutexLock lock(&extend_mu_);
+  if (current_version != version_) {
+    return absl::AbortedError(
+        absl::StrCat("expected graph version ", version_, ", got ", current_version));
+  }
+  KILN_ASSIGN_OR_RETURN(OpGraph extended, ImportGraphDef(std::move(nodes), *graph()));
+  session_.Extend(std::make_shared<const OpGraph>(std::move(extended)));
+  return ++version_;
+}
+
+absl::Status MasterSession::RunStep(proto::RunStepRequest&& request, const Interrupted& interrupted,
+                                    proto::RunStepResponse& response) {
+  std::vector<std::string> names;
+  std::vector<proto::TensorProto*> feeds;
+  for (proto::NamedTensorProto& feed : *request.mutable_feed()) {
+    names.push_back(feed.name());
+    feeds.push_back(feed.mutable_tensor());
+  }
+  KILN_ASSIGN_OR_RETURN(const Callable callable, Prepare(std::move(names), request.fetch(),
+                                                         request.target(), request.options()));
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                        Run(callable, feeds, interrupted, *response.mutable_metadata()));
+  for (int i = 0; i < request.fetch_size(); ++i) {
+    proto::NamedTensorProto& result = *response.add_tensor();
+    result.set_name(request.fetch(i));
+    EncodeTensor(results[i], *result.mutable_tensor());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> MasterSession::MakeCallable(const proto::CallableOptions& options) {
+  if (!options.tensor_connection().empty()) {
+    return absl::UnimplementedError("a callable's tensor_connection is not supported");
+  }
+  KILN_ASSIGN_OR_RETURN(Callable callable,
+                        Prepare({options.feed().begin(), options.feed().end()}, options.fetch(),
+                                options.target(), options.run_options()));
+  absl::MutexLock lock(&mu_);
+  if (callables_.size() == kMaxCallables) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the session has reached its limit of ", kMaxCallables, " callables"));
+  }
+  callables_[next_handle_] = std::make_shared<const Callable>(std::move(callable));
+  return next_handle_++;
+}
+
+absl::Status MasterSession::RunCallable(proto::RunCallableRequest&& request,
+                                        const Interrupted& interrupted,
+                                        proto::RunCallableResponse& response) {
+  std::shared_ptr<const Callable> callable;
+  {
+    absl::MutexLock lock(&mu_);
+    const auto found = callables_.find(request.handle());
+    if (found == callables_.end()) return UnknownCallable(request.handle());
+    callable = found->second;
+  }
+  const std::vector<proto::TensorProto*> feeds(request.mutable_feed()->pointer_begin(),
+                                               request.mutable_feed()->pointer_end());
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                        Run(*callable, feeds, interrupted, *response.mutable_metadata()));
+  for (const Tensor& result : results) EncodeTensor(result, *response.add_fetch());
+  return absl::OkStatus();
+}
+
+absl::Status MasterSession::ReleaseCallable(int64_t handle) {
+  absl::MutexLock lock(&mu_);
+  return callables_.erase(handle) > 0 ? absl::OkStatus() : UnknownCallable(handle);
+}
+
+template <typename Names>
+absl::StatusOr<MasterSession::Callable> MasterSession::Prepare(std::vector<std::string> feeds,
+                                                               const Names& fetches,
+                                                               const Names& targets,
+                                                               const proto::RunOptions& options) {
+  ProgramSpec spec{.feeds = std::move(feeds),
+                   .fetches = {fetches.begin(), fetches.end()},
+                   .targets = {targets.begin(), targets.end()},
+                   .soft_placement = config_.allow_soft_placement()};
+  KILN_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, session_.Prepare(spec));
+  return Callable{std::move(program), std::move(spec.feeds), options};
+}
+
+absl::StatusOr<std::vector<Tensor>> MasterSession::Run(const Callable& callable,
+                                                       absl::Span<proto::TensorProto* const> feeds,
+                                                       const Interrupted& interrupted,
+                                                       proto::RunMetadata& metadata) const {
+  const proto::RunOptions& options = callable.options;
+  const absl::Time deadline = DeadlineAfter(
+      options.timeout_in_ms() > 0 ? options.timeout_in_ms() : config_.operation_timeout_in_ms());
+  if (feeds.size() != callable.feeds.size()) {
+    return Invalid("expected %d feeds, got %d", callable.feeds.size(), feeds.size());
+  }
+  TensorDecoder decoder;
+  std::vector<Tensor> values;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    absl::StatusOr<Tensor> value = decoder.Decode(std::move(*feeds[i]));
+    if (!value.ok()) return Annotate(value.status(), "feed \"" + callable.feeds[i] + "\"");
+    values.push_back(*std::move(value));
+  }
+
+  std::vector<NodeTiming> trace;
+  RunObserver observer{.trace = options.trace_level() > 0 ? &trace : nullptr};
+  observer.interrupted = [&] {
+    if (closed_) return absl::CancelledError("the session was closed");
+    KILN_RETURN_IF_ERROR(CheckDeadline(deadline));
+    return interrupted();
+  };
+  const Program& program = *callable.program;
+  KILN_ASSIGN_OR_RETURN(std::vector<Tensor> results, program.Fetch(values, std::move(observer)));
+  KILN_RETURN_IF_ERROR(CheckResponseSize(results));
+  AddStepStats(program, engine_.devices(), trace, metadata);
+  if (options.output_partition_graphs()) AddPartitionGraphs(program, engine_.devices(), metadata);
+  return results;
+}
+
+}  // namespace kiln

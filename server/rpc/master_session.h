@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "proto/master.pb.h"
+#include "server/engine/session.h"
+
+namespace kiln {
+
+// The session of one TensorFlow client: a graph that grows, and the callables made from it.
+// Thread-safe. Methods move the tensors out of their requests.
+class MasterSession {
+ public:
+  // Polled while a step runs; an error ends the step with it.
+  using Interrupted = std::function<absl::Status()>;
+
+  static constexpr size_t kMaxCallables = 4096;
+
+  MasterSession(Engine& engine, OpGraph graph, proto::ConfigProto config);
+
+  std::shared_ptr<const OpGraph> graph() const { return session_.graph(); }
+
+  // Returns the new version. A failure leaves the graph as it was.
+  absl::StatusOr<int64_t> Extend(proto::GraphDef&& nodes, int64_t current_version)
+      ABSL_LOCKS_EXCLUDED(extend_mu_);
+
+  absl::Status RunStep(proto::RunStepRequest&& request, const Interrupted& interrupted,
+                       proto::RunStepResponse& response);
+
+  absl::StatusOr<int64_t> MakeCallable(const proto::CallableOptions& options)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  absl::Status RunCallable(proto::RunCallableRequest&& request, const Interrupted& interrupted,
+                           proto::RunCallableResponse& response) ABSL_LOCKS_EXCLUDED(mu_);
+  absl::Status ReleaseCallable(int64_t handle) ABSL_LOCKS_EXCLUDED(mu_);
+
+  // Cancels the steps that are running, and any that follow.
+  void Close() { closed_ = true; }
+
+ private:
+  struct Callable {
+    std::shared_ptr<const Program> program;
+    std::vector<std::string> feeds;
+    proto::RunOptions options;
+  };
+
+  template <typename Names>
+  absl::StatusOr<Callable> Prepare(std::vector<std::string> feeds, const Names& fetches,
+                                   const Names& targets, const proto::RunOptions& options);
+  absl::StatusOr<std::vector<Tensor>> Run(const Callable& callable,
+                                          absl::Span<proto::TensorProto* const> feeds,
+                                          const Interrupted& interrupted,
+                                          proto::RunMetadata& metadata) const;
+
+  const Engine& engine_;
+  const proto::ConfigProto config_;
+  Session session_;
+  std::atomic<bool> closed_ = false;
+
+  absl::Mutex extend_mu_;
+  int64_t version_ ABSL_GUARDED_BY(extend_mu_) = 0;
+
+  absl::Mutex mu_;
+  int64_t next_handle_ ABSL_GUARDED_BY(mu_) = 0;
+  absl::flat_hash_map<int64_t, std::shared_ptr<const Callable>> callables_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace kiln

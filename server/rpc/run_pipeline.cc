@@ -1,0 +1,125 @@
+#include "server/rpc/run_pipeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "base/status.h"
+
+namespace kiln {
+
+RunPipeline::RunPipeline(GraphStore& store, Metrics& metrics, StreamedRun::Send send,
+                         std::function<absl::Status()> interrupted)
+    : store_(store),
+      metrics_(metrics),
+      interrupted_(std::move(interrupted)),
+      send_(std::move(send)) {}
+
+RunPipeline::~RunPipeline() {
+  if (arriving_ != nullptr) Enqueue(std::move(arriving_));  // Fails, naming the feed it lacks.
+  {
+    absl::MutexLock lock(&mu_);
+    closed_ = true;
+  }
+  for (std::thread& worker : workers_) worker.join();
+}
+
+absl::Status RunPipeline::Handle(v1::PipelineRequest&& request) {
+  const uint64_t id = request.run_id();
+  const bool is_arriving = arriving_ != nullptr && arriving_->id() == id;
+  absl::Status status;
+  switch (request.action_case()) {
+    case v1::PipelineRequest::kStart:
+      status = Start(id, std::move(*request.mutable_start()));
+      break;
+    case v1::PipelineRequest::kContent:
+      // Any other run has failed already, while its content was on the way.
+      if (is_arriving) Advance(arriving_->AddContent(request.content()));
+      break;
+    case v1::PipelineRequest::kCancel:
+      is_arriving ? Advance(absl::CancelledError("the run was cancelled")) : Cancel(id);
+      break;
+    case v1::PipelineRequest::ACTION_NOT_SET:
+      status = Invalid("run %d: expected start, content or cancel", id);
+  }
+  if (!status.ok()) CancelAll();
+  return status;
+}
+
+absl::Status RunPipeline::Start(uint64_t id, v1::RunRequest&& request) {
+  if (arriving_ != nullptr) Enqueue(std::move(arriving_));  // Fails, naming the feed it lacks.
+  auto run = std::make_shared<StreamedRun>(
+      store_, id, [this](const v1::RunResponse& response) { return Send(response); });
+  {
+    absl::MutexLock lock(&mu_);
+    if (!unfinished_.emplace(id, run).second) {
+      return Invalid("run %d was started again before it ended", id);
+    }
+  }
+  const absl::Status accepted = run->Accept(std::move(request), graph_);
+  if (run->graph() != nullptr) graph_ = run->graph();
+  arriving_ = std::move(run);
+  Advance(accepted);
+  return absl::OkStatus();
+}
+
+void RunPipeline::Cancel(uint64_t id) {
+  absl::MutexLock lock(&mu_);
+  if (const auto found = unfinished_.find(id); found != unfinished_.end()) found->second->Cancel();
+}
+
+void RunPipeline::CancelAll() {
+  absl::MutexLock lock(&mu_);
+  for (const auto& [id, run] : unfinished_) run->Cancel();
+}
+
+void RunPipeline::Advance(const absl::Status& status) {
+  if (!status.ok()) {
+    End(*std::exchange(arriving_, nullptr), status);
+  } else if (!arriving_->needs_content()) {
+    Enqueue(std::move(arriving_));
+  }
+}
+
+bool RunPipeline::HasRoom() const {
+  return waiting_.size() < kMaxWaiting && waiting_bytes_ < kMaxWaitingBytes;
+}
+
+void RunPipeline::Enqueue(RunPtr run) {
+  absl::MutexLock lock(&mu_, absl::Condition(this, &RunPipeline::HasRoom));
+  waiting_bytes_ += run->feed_bytes();
+  waiting_.push_back(std::move(run));
+  if (workers_.size() < std::min(unfinished_.size(), kMaxRunning)) {
+    workers_.emplace_back(&RunPipeline::Work, this);
+  }
+}
+
+RunPipeline::RunPtr RunPipeline::Dequeue() {
+  absl::MutexLock lock(&mu_, absl::Condition(this, &RunPipeline::HasNews));
+  if (waiting_.empty()) return nullptr;
+  RunPtr run = std::move(waiting_.front());
+  waiting_.pop_front();
+  waiting_bytes_ -= run->feed_bytes();
+  return run;
+}
+
+void RunPipeline::Work() {
+  while (const RunPtr run = Dequeue()) End(*run, run->Execute(interrupted_));
+}
+
+void RunPipeline::End(const StreamedRun& run, const absl::Status& status) {
+  metrics_.RecordRequest("PipelinedRun", status.code(), absl::Now() - run.arrival());
+  {
+    // First, because the client may use the id again as soon as it sees the end.
+    absl::MutexLock lock(&mu_);
+    unfinished_.erase(run.id());
+  }
+  Send(run.End(status));
+}
+
+bool RunPipeline::Send(const v1::RunResponse& response) {
+  absl::MutexLock lock(&send_mu_);
+  return send_(response);
+}
+
+}  // namespace kiln
