@@ -18,7 +18,7 @@ namespace {
 void OutputGather(OpContext& op, Value x, Value indices, int64_t axis, int64_t batch) {
   std::vector<Value> leading;
   for (int64_t i = 0; i < batch; ++i)
-    leading.push_back(Coordinates(op.builder(), Dims(indices.dims()), i));
+    leading.push_back(Coordinates(op.builder(), indices.dims(), i));
   leading.push_back(indices);
   Value gathered = Gather(MoveAxis(x, axis, batch), leading);
   if (gathered.size() > 0) CheckInRange(op, indices, x.dim(axis), "indices");
@@ -98,7 +98,7 @@ void LowerGatherNd(OpContext& op) {
 
   const Value gathered = Gather(x, indices);
   if (IgnoresBadIndices(op)) {
-    const Dims dims = gathered.dims();
+    const Dims& dims = gathered.dims();
     const Value inside =
         BroadcastAlong(AreInside(indices, x), dims, AxisRange(0, tuples.rank() - 1));
     return op.Output(0, Select(inside, gathered, 0));

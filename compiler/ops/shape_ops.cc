@@ -21,7 +21,7 @@ Value Extents(OpContext& op, DimSpan extents) {
 }
 
 void LowerShape(OpContext& op) {
-  for (int i = 0; i < op.num_inputs(); ++i) op.Output(i, Extents(op, Dims(op.Input(i).dims())));
+  for (int i = 0; i < op.num_inputs(); ++i) op.Output(i, Extents(op, op.Input(i).dims()));
 }
 
 void LowerSize(OpContext& op) { op.Output(0, Reshape(Extents(op, {op.Input(0).size()}), {})); }
