@@ -28,7 +28,8 @@ absl::Status CheckDType(const AttrSpec& spec, DType dtype) {
 }
 
 bool IsList(const Attr& attr) {
-  return std::visit([](const auto& value) { return requires { value.emplace_back(); }; }, attr);
+  return std::visit([]<typename T>(const T&) { return requires(T list) { list.emplace_back(); }; },
+                    attr);
 }
 
 absl::StatusOr<Attr> ResolveAttr(const AttrSpec& spec, const AttrMap& given) {

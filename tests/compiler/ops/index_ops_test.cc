@@ -38,6 +38,7 @@ TEST(IndexOpsTest, ScatterNd) {
   ExpectOp("ScatterNd", "i32[0,1]; f32[0]; i32[1] {1}", "f32[1] {0}");
   ExpectRefusal("ScatterNd", "i32[1,1] {4}; f32[1]; i32[1] {4}", "in [0, 4), got 4");
   ExpectRefusal("ScatterNd", "i32[1,1]; f32[1]; i32[2] {4 2}", "updates of shape [1,2]");
+  ExpectRefusal("ScatterNd", "i32[4,0]; f32[4,0]; i32[1] {0}", "a list of index tuples");
 }
 
 TEST(IndexOpsTest, TensorScatter) {

@@ -101,6 +101,11 @@ OpNode ParseNode(absl::string_view text, absl::Span<const Tensor> inputs) {
     const std::pair<std::string, std::string> sides = absl::StrSplit(word, absl::MaxSplits('=', 1));
     std::visit([&](auto& value) { Read(sides.second, value); },
                node.attrs[sides.first] = FindSpec(info->signature, sides.first).kind);
+    // A GraphDef does not say what an empty list is a list of.
+    if (word.substr(sides.first.size()) == "=[]" &&
+        !std::holds_alternative<PartialShape>(node.attrs[sides.first])) {
+      node.attrs[sides.first] = EmptyList();
+    }
   }
   InferAttrs(info->signature, inputs, node.attrs);
   return node;

@@ -26,6 +26,7 @@ TEST(ShapeOpsTest, Reshape) {
 
 TEST(ShapeOpsTest, UnitAxes) {
   ExpectOp("Squeeze", "f32[1,2,1]", "f32[2]");
+  ExpectOp("Squeeze squeeze_dims=[]", "f32[1,2,1]", "f32[2]");
   ExpectOp("Squeeze squeeze_dims=[-1,2]", "f32[1,2,1]", "f32[1,2]");
   ExpectRefusal("Squeeze squeeze_dims=[1]", "f32[1,2]", "axis 1 to have extent 1");
   ExpectOp("ExpandDims", "f32[2]; i32[1] {-1}", "f32[2,1]");
