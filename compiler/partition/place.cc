@@ -157,7 +157,8 @@ Placement Spread(const PrunedGraph& graph, const Pins& pins, Placement placement
     before.Add(i, placement[i].device);
     after.Add(i, spread[i].device);
   }
-  return after.length() < kWorthwhileShare * before.length() ? spread : placement;
+  const bool wins = after.length() + costs.overhead < kWorthwhileShare * before.length();
+  return wins ? spread : placement;
 }
 
 }  // namespace kiln

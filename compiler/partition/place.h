@@ -33,6 +33,7 @@ struct Costs {
   std::function<double(OpId)> transfer;
   // By device: the lowest device that it shares its cores with, which may be itself.
   std::vector<int> cores_of;
+  double overhead = 0;  // Of involving more devices at all.
 };
 
 // Moves unpinned ops to idle cores, if that shortens the whole run clearly.

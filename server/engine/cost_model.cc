@@ -78,7 +78,7 @@ Costs EstimateCosts(absl::Span<const Lane> lanes, const OpGraph& graph, const Pa
     }
   }
 
-  Costs costs;
+  Costs costs{.overhead = kHandOverMicroseconds};
   costs.compute = [estimates](OpId op, int device) { return estimates->microseconds[device][op]; };
   costs.transfer = [estimates](OpId op) {
     return kHandOverMicroseconds +
