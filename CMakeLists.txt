@@ -18,6 +18,7 @@ add_subdirectory(examples)
 add_subdirectory(compiler)
 add_subdirectory(devices)
 add_subdirectory(server)
+add_subdirectory(cli)
 
 if(KILN_BUILD_TESTS)
   enable_testing()

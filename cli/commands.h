@@ -1,0 +1,46 @@
+// The commands of `kiln`, a file each. They print results on stdout and notices on stderr.
+#pragma once
+
+#include <limits>
+#include <string>
+
+#include "absl/status/status.h"
+#include "cli/job.h"
+#include "cli/runner.h"
+#include "server/engine/engine_options.h"
+
+namespace kiln {
+
+struct RunFlags {
+  JobFlags job;
+  RunnerFlags runner;
+  std::string out;
+  double timeout_seconds = std::numeric_limits<double>::infinity();
+};
+absl::Status RunCommand(const RunFlags& flags);
+
+struct BenchFlags {
+  JobFlags job;
+  RunnerFlags runner;
+  std::string out;
+  double seconds = 2;
+  bool json = false;
+};
+absl::Status BenchCommand(const BenchFlags& flags);
+
+absl::Status InspectCommand(const std::string& model);
+
+struct ExplainFlags {
+  JobFlags job;
+  EngineOptions engine;
+  bool all = false;  // List every node, however many.
+};
+absl::Status ExplainCommand(const ExplainFlags& flags);
+
+struct HealthFlags {
+  std::string server;
+  double timeout_seconds = 3;
+};
+absl::Status HealthCommand(const HealthFlags& flags);
+
+}  // namespace kiln

@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "server/engine/engine.h"
+#include "server/engine/program.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kNamesAtEachEnd = 5;
+
+std::string Count(size_t count, absl::string_view noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+void PrintList(absl::string_view label, std::vector<std::string> names, bool all) {
+  if (names.empty()) return;
+  if (!all && names.size() > 2 * kNamesAtEachEnd + 1) {
+    const std::string gap = absl::StrCat("(", names.size() - 2 * kNamesAtEachEnd, " more)");
+    names.insert(names.erase(names.begin() + kNamesAtEachEnd, names.end() - kNamesAtEachEnd), gap);
+  }
+  absl::PrintF("    %s: %s\n", label, absl::StrJoin(names, ", "));
+}
+
+std::string Reason(const OpGraph& graph, const Partition& partition, const Boundary& boundary) {
+  const std::string& producer = graph.node(boundary.source.node).name;
+  const std::string& consumer = graph.node(boundary.consumer).name;
+  switch (boundary.reason) {
+    case Boundary::Reason::kOtherDevice:
+      return absl::StrFormat("%s needs %s, which is on Device%d", consumer, producer,
+                             partition.clusters[boundary.from].device);
+    case Boundary::Reason::kShapeFromData:
+      return absl::StrFormat("a shape in %s depends on the value of %s", consumer, producer);
+    case Boundary::Reason::kLongerWait:
+      return absl::StrFormat("%s can start without the other work that %s waits for", producer,
+                             consumer);
+  }
+  return "";
+}
+
+void PrintCluster(const OpGraph& graph, const Partition& partition, int number, bool all) {
+  const Cluster& cluster = partition.clusters[number];
+  std::vector<std::string> nodes;
+  std::vector<std::string> args;
+  std::vector<std::string> keys;
+  std::vector<std::string> results;
+  for (OpId id : cluster.subgraph.nodes) nodes.push_back(graph.node(id).name);
+  for (Endpoint arg : cluster.subgraph.args) {
+    if (cluster.needs_value[args.size()]) keys.push_back(graph.NameOf(arg));
+    args.push_back(graph.NameOf(arg));
+  }
+  for (Endpoint result : cluster.subgraph.results) results.push_back(graph.NameOf(result));
+
+  absl::PrintF("  cluster %d: %s\n", number, Count(nodes.size(), "node"));
+  PrintList("nodes", nodes, all);
+  PrintList("reads", args, all);
+  PrintList("planned for each value of", keys, all);
+  PrintList("yields", results, all);
+  for (const Boundary& boundary : cluster.boundaries) {
+    absl::PrintF("    apart from cluster %d: %s\n", boundary.from,
+                 Reason(graph, partition, boundary));
+  }
+}
+
+}  // namespace
+
+absl::Status ExplainCommand(const ExplainFlags& flags) {
+  KILN_ASSIGN_OR_RETURN(const Job job, LoadJob(flags.job, MissingFeeds::kStandIn));
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
+  KILN_ASSIGN_OR_RETURN(const auto program, Program::Create(*engine, job.graph, job.spec));
+  KILN_RETURN_IF_ERROR(program->Settle(job.feeds));
+
+  const Partition& partition = program->partition();
+  for (int device = 0; device < engine->devices().size(); ++device) {
+    absl::PrintF(
+        "Device%d (%s): %s\n", device, Print(engine->devices()[device]),
+        Count(std::ranges::count(partition.clusters, device, &Cluster::device), "cluster"));
+    for (int number = 0; number < partition.clusters.size(); ++number) {
+      if (partition.clusters[number].device != device) continue;
+      PrintCluster(*job.graph, partition, number, flags.all);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

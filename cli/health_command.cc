@@ -1,0 +1,17 @@
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "client/client.h"
+
+namespace kiln {
+
+absl::Status HealthCommand(const HealthFlags& flags) {
+  const absl::Duration timeout = absl::Seconds(flags.timeout_seconds);
+  const client::Client client(flags.server, {.connect_timeout = timeout});
+  KILN_RETURN_IF_ERROR(client.CheckHealth(timeout));
+  absl::PrintF("%s is serving\n", flags.server);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

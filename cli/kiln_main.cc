@@ -1,0 +1,156 @@
+// The flags of `kiln`. Only this file compiles CLI11; cli/commands.h has the commands themselves.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/numbers.h"
+#include "absl/synchronization/mutex.h"
+#include "cli/commands.h"
+#include "cli/notice.h"
+#include "server/engine/engine_flags.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kExitFailure = 1;
+constexpr int kExitUsage = 2;
+
+void AddModel(CLI::App& command, std::string& model) {
+  command.add_option("MODEL", model, "A GraphDef, binary or text")->required()->type_name("");
+}
+
+// Each use takes one value, so that MODEL may follow, and a JSON list is not split at its commas.
+void AddRepeated(CLI::App& command, const char* flag, const char* syntax,
+                 std::vector<std::string>& values, const char* help) {
+  command.add_option(flag, values, help)->type_name(syntax)->allow_extra_args(false);
+}
+
+void AddSeconds(CLI::App& command, const char* flag, double& seconds, const char* help) {
+  command.add_option(flag, seconds, help)->type_name("S")->check([](const std::string& text) {
+    double value = 0;
+    return absl::SimpleAtod(text, &value) && value >= 0 ? "" : "expected 0 or more seconds";
+  });
+}
+
+void AddJobFlags(CLI::App& command, JobFlags& job) {
+  AddModel(command, job.model);
+  AddRepeated(command, "--feed", "NAME=VALUE", job.feeds,
+              "Feed a tensor from a .npy file or a JSON literal");
+  AddRepeated(command, "--fetch", "NAME", job.fetches, "Fetch a tensor [the graph's outputs]");
+  AddRepeated(command, "--target", "NODE", job.targets, "Run a node for its checks alone");
+  AddRepeated(command, "--place", "GLOB=DEVICE", job.place,
+              "Pin nodes by name, as in 'encoder/*=Device0'");
+  command.add_option("--signature", job.signature)
+      ->group("");  // Only to explain that it is no use.
+}
+
+void AddShapeFlag(CLI::App& command, JobFlags& job) {
+  AddRepeated(command, "--shape", "NAME=DIMS", job.shapes,
+              "Make up a feed of this shape, as in x=8,224,224,3");
+}
+
+void AddRunnerFlags(CLI::App& command, RunnerFlags& runner) {
+  CLI::Option* server =
+      command.add_option("--server", runner.server, "Run on this kilnd, not here")
+          ->type_name("HOST:PORT");
+  for (CLI::Option* flag : AddEngineFlags(command, runner.engine)->get_options()) {
+    if (flag->get_name() != "--help") flag->excludes(server);
+  }
+}
+
+// Each of these adds a command that runs when it has been parsed, and sets `outcome`.
+void AddRun(CLI::App& app, RunFlags& flags, absl::Status& outcome) {
+  CLI::App& command = *app.add_subcommand("run", "Run a model once");
+  AddJobFlags(command, flags.job);
+  command.add_option("--out", flags.out, "Write a .npz or .npy file, in place of printing")
+      ->type_name("FILE");
+  AddSeconds(command, "--timeout", flags.timeout_seconds, "Stop the run after this many seconds");
+  AddRunnerFlags(command, flags.runner);
+  command.footer("Example: kiln run model.pb --feed image=cat.npy --fetch scores --out out.npz");
+  command.callback([&] { outcome = RunCommand(flags); });
+}
+
+void AddBench(CLI::App& app, BenchFlags& flags, absl::Status& outcome) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a model, making up any missing feeds");
+  AddJobFlags(command, flags.job);
+  AddShapeFlag(command, flags.job);
+  AddSeconds(command, "--seconds", flags.seconds, "Time runs for this long [2]");
+  command.add_option("--out", flags.out, "Write the last run's results to a .npz or .npy file")
+      ->type_name("FILE");
+  command.add_flag("--json", flags.json, "Print first_ms, median_ms, p99_ms and runs as JSON");
+  AddRunnerFlags(command, flags.runner);
+  command.footer("Example: kiln bench model.pb --shape image=8,224,224,3 --threads 4");
+  command.callback([&] { outcome = BenchCommand(flags); });
+}
+
+void AddInspect(CLI::App& app, std::string& model, absl::Status& outcome) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "List a model's inputs, outputs and unsupported ops");
+  AddModel(command, model);
+  command.callback([&] { outcome = InspectCommand(model); });
+}
+
+void AddExplain(CLI::App& app, ExplainFlags& flags, absl::Status& outcome) {
+  CLI::App& command =
+      *app.add_subcommand("explain", "Show each device's clusters, and why they are apart");
+  AddJobFlags(command, flags.job);
+  AddShapeFlag(command, flags.job);
+  command.add_flag("--all", flags.all, "Do not shorten long lists");
+  AddEngineFlags(command, flags.engine);
+  command.footer(
+      "Example: kiln explain model.pb --place 'encoder/*=Device0' --place 'head/*=Device1'");
+  command.callback([&] { outcome = ExplainCommand(flags); });
+}
+
+void AddHealth(CLI::App& app, HealthFlags& flags, absl::Status& outcome) {
+  CLI::App& command = *app.add_subcommand("health", "Succeed if a kilnd is serving");
+  command.add_option("--server", flags.server, "The kilnd to ask")
+      ->type_name("HOST:PORT")
+      ->required();
+  AddSeconds(command, "--timeout", flags.timeout_seconds, "Give up after this many seconds [3]");
+  command.callback([&] { outcome = HealthCommand(flags); });
+}
+
+int Main(int argc, char** argv) {
+  // Debian's Abseil checks every lock for deadlocks, at a cost to every run.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  CLI::App app("Runs TensorFlow graphs without TensorFlow.", "kiln");
+  app.set_version_flag("--version", "kiln " KILN_VERSION);
+  app.require_subcommand(0, 1);  // Not 1, which would hide the name of a mistyped command.
+  app.footer("See `kiln COMMAND --help` for a command's flags.");
+
+  absl::Status outcome;
+  RunFlags run;
+  BenchFlags bench;
+  std::string inspected;
+  ExplainFlags explain;
+  HealthFlags health;
+  AddRun(app, run, outcome);
+  AddBench(app, bench, outcome);
+  AddInspect(app, inspected, outcome);
+  AddExplain(app, explain, outcome);
+  AddHealth(app, health, outcome);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitUsage;
+  }
+  if (app.get_subcommands().empty()) {
+    std::fputs(app.help().c_str(), stderr);
+    return kExitUsage;
+  }
+
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    outcome.Update(absl::DataLossError("could not write to standard output"));
+  }
+  if (outcome.ok()) return 0;
+  Notice("%s: %s", absl::StatusCodeToString(outcome.code()), outcome.message());
+  return kExitFailure;
+}
+
+}  // namespace
+}  // namespace kiln
+
+int main(int argc, char** argv) { return kiln::Main(argc, argv); }

@@ -1,0 +1,46 @@
+// Runs a job in this process or on a daemon.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "base/tensor.h"
+#include "cli/job.h"
+#include "server/engine/engine_options.h"
+
+namespace kiln {
+
+struct RunnerFlags {
+  std::string server;  // Empty: run in this process, with `engine`.
+  EngineOptions engine;
+};
+
+struct Result {
+  int index;  // Into the job's fetches.
+  Tensor value;
+  absl::string_view device;  // Valid during the call that delivers the result.
+  int cluster;
+};
+
+class Runner {
+ public:
+  virtual ~Runner() = default;
+  // Runs the job once. `on_result` gets each fetch as it arrives, one call at a time.
+  virtual absl::Status Run(absl::FunctionRef<void(Result)> on_result, absl::Duration timeout) = 0;
+};
+
+// `job` must outlive these.
+absl::StatusOr<std::unique_ptr<Runner>> NewLocalRunner(const Job& job,
+                                                       const EngineOptions& options);
+absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const std::string& server);
+
+inline absl::StatusOr<std::unique_ptr<Runner>> NewRunner(const Job& job, const RunnerFlags& flags) {
+  return flags.server.empty() ? NewLocalRunner(job, flags.engine)
+                              : NewRemoteRunner(job, flags.server);
+}
+
+}  // namespace kiln
