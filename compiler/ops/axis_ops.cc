@@ -1,6 +1,7 @@
-// Arithmetic on vectors that describe shapes, axes and positions. The sizes of the results do not
-// depend on the values, so none of these inputs has to be known in advance.
+// Arithmetic on vectors that describe shapes, axes and positions. Where the size of the result
+// does not depend on their values, they need not be known in advance.
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,24 @@ void LowerBroadcastArgs(OpContext& op) {
   op.Check(Eq(a, b) | Eq(a, 1) | Eq(b, 1),
            "expected shapes that broadcast together, got [{}] and [{}]", {s0, s1});
   op.Output(0, Select(Eq(a, 1), b, a));
+}
+
+// For each of two shapes, the axes of their broadcast over which its gradient is summed.
+void LowerBroadcastGradientArgs(OpContext& op) {
+  const Dims shapes[] = {op.IntsInput(0), op.IntsInput(1)};
+  const std::optional<Dims> joined = BroadcastDims(shapes[0], shapes[1]);
+  if (!joined) {
+    return op.Invalid("expected shapes that broadcast together, got %s and %s", Print(shapes[0]),
+                      Print(shapes[1]));
+  }
+  for (int i = 0; i < 2; ++i) {
+    const Dims aligned = Join(Dims(joined->size() - shapes[i].size(), 1), shapes[i]);
+    Dims axes;
+    for (int axis = 0; axis < aligned.size(); ++axis) {
+      if (aligned[axis] == 1) axes.push_back(axis);
+    }
+    op.Output(i, op.builder().Vector(op.Type("T"), shapes[0] == shapes[1] ? Dims() : axes));
+  }
 }
 
 void LowerInvertPermutation(OpContext& op) {
@@ -139,6 +158,8 @@ constexpr char kFormatAttrs[] =
 
 constexpr OpDef kOps[] = {
     {"BroadcastArgs", "s0: T, s1: T -> r0: T", kIndexT, LowerBroadcastArgs},
+    {"BroadcastGradientArgs", "const s0: T, const s1: T -> r0: T, r1: T", kIndexT,
+     LowerBroadcastGradientArgs},
     {"InvertPermutation", "x: T -> y: T", kIndexT, LowerInvertPermutation},
     {"UnravelIndex", "indices: Tidx, dims: Tidx -> output: Tidx", "Tidx: {index} = int32",
      LowerUnravelIndex},

@@ -127,8 +127,8 @@ void OutputScatter(OpContext& op, Value x, Value tuples, Value updates, Prim com
   }
   // TensorFlow takes an empty vector for an empty list, but refuses a list of empty tuples.
   const bool no_tuples =
-      tuples.rank() == 1 ? indices.empty() : !indices.empty() && tuples.size() == 0;
-  if (no_tuples && updates.size() == 0) return op.Output(0, x);
+      tuples.size() == 0 && (tuples.rank() == 1 ? updates.dim(0) == 0 : !indices.empty());
+  if (no_tuples) return op.Output(0, x);
   if (tuples.rank() < 2 || indices.empty() || x.size() == 0) {
     return op.Invalid("expected a list of index tuples and elements to update, got %s and %s",
                       Print(tuples.type()), Print(x.type()));

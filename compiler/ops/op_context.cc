@@ -10,6 +10,9 @@
 namespace kiln {
 namespace {
 
+// A `const` input describes a shape. A broadcast could make one of any size from a few bytes.
+constexpr int64_t kMaxConstantElements = 1 << 20;
+
 std::string Describe(RankRange rank) {
   if (rank.min == rank.max) return absl::StrCat(rank.min);
   if (rank.max == kMaxRank) return absl::StrCat("at least ", rank.min);
@@ -52,6 +55,10 @@ std::vector<Value> OpContext::Inputs(absl::string_view name) {
 Tensor OpContext::ConstantInput(int index, RankRange rank) {
   KILN_CHECK(op_.inputs.at(index).arg->use == InputUse::kConstant);
   const Value input = RankedInput(index, rank);
+  if (input.size() > kMaxConstantElements) {
+    Invalid("expected %s to have at most %d elements, got %s", op_.inputs[index].arg->name,
+            kMaxConstantElements, Print(input.type()));
+  }
   if (ok()) {
     absl::StatusOr<Tensor> value = constants_.ValueOf(input.id());
     if (value.ok()) return *std::move(value);

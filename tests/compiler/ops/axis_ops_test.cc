@@ -11,6 +11,12 @@ TEST(AxisOpsTest, BroadcastArgs) {
   ExpectRefusal("BroadcastArgs", "i32[1] {2}; i32[2] {1 3}", "got [2] and [1, 3]");
 }
 
+TEST(AxisOpsTest, BroadcastGradientArgs) {
+  ExpectOp("BroadcastGradientArgs", "i32[3] {2 1 1}; i32[2] {5 1}", "i32[2] {1 2}; i32[2] {0 2}");
+  ExpectOp("BroadcastGradientArgs", "i32[2] {2 1}; i32[2] {2 1}", "i32[0]; i32[0]");
+  ExpectRefusal("BroadcastGradientArgs", "i32[1] {2}; i32[1] {3}", "broadcast together");
+}
+
 TEST(AxisOpsTest, InvertPermutation) {
   ExpectOp("InvertPermutation", "i32[4] {3 0 1 2}", "i32[4] {1 2 3 0}");
   ExpectOp("InvertPermutation", "i32[0]", "i32[0]");

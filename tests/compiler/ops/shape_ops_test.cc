@@ -21,6 +21,7 @@ TEST(ShapeOpsTest, Reshape) {
   ExpectOp("Reshape", "f32[0,6]; i32[2] {2 -1}", "f32[2,0]");
   ExpectRefusal("Reshape", "f32[6]; i32[2] {-1 4}", "the 6 elements of f32[6]");
   ExpectRefusal("Reshape", "f32[6]; i32[2] {-1 -1}", "at most one -1");
+  ExpectRefusal("Reshape", "f32[6]; i32[1048577]", "at most 1048576 elements");
   ExpectRefusal("Reshape", "f32[0]; i64[3] {4294967296 4294967296 -1}", "expected a shape");
 }
 
