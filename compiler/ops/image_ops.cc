@@ -1,6 +1,7 @@
 // Resizing and cropping batches of images, [batch, height, width, channels].
 #include <algorithm>
 
+#include "compiler/ops/array_support.h"
 #include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/ops/resample.h"
@@ -87,8 +88,7 @@ void LowerCropAndResize(OpContext& op) {
     return op.Invalid("expected boxes of shape [n,4] and box_ind of shape [n], got %s and %s",
                       Print(boxes.type()), Print(owners.type()));
   }
-  op.Check((owners >= 0) & (Convert(owners, DType::kI64) < images.dim(0)),
-           absl::StrFormat("expected box_ind in [0, %d), got [{}]", images.dim(0)), {owners});
+  CheckInRange(op, owners, images.dim(0), "box_ind");
   op.Check(Abs(boxes) < kInfinity, "expected finite boxes");
 
   const Value y = SamplePositions(images, boxes, 1, size[0]);

@@ -69,7 +69,9 @@ constexpr OpDef kOps[] = {
      "T: {floats, int16, index}; adj_x: bool = false; adj_y: bool = false", LowerBatchMatMulV2,
      kProduct},
     {"BatchMatMulV3", "x: Ta, y: Tb -> output: Tout",
-     "Ta: {floats, signed, uint8}; Tb: {floats, signed, uint8}; Tout: {floats, int16, index}; "
+     "Ta: {bfloat16, float32, float64, signed, uint8}; "
+     "Tb: {bfloat16, float32, float64, signed, uint8}; "
+     "Tout: {bfloat16, float32, float64, int16, index}; "
      "adj_x: bool = false; adj_y: bool = false",
      LowerBatchMatMulV3, kProduct},
     {"Einsum", "inputs: N*T -> output: T", "N: int; T: {floats, index}; equation: string",

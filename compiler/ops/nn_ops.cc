@@ -1,4 +1,5 @@
 // Activations, biases, softmaxes and losses.
+#include "compiler/ops/array_support.h"
 #include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/ops/sliding.h"
@@ -84,9 +85,7 @@ void LowerSparseCrossEntropy(OpContext& op) {
   const Value is_label = IsTarget(op, logits);
   const int64_t classes = logits.dim(1);
   if (classes == 0) return op.Invalid("expected at least one class, got %s", Print(logits.type()));
-  const Value labels = op.Input(1);
-  op.Check((labels >= 0) & (Convert(labels, DType::kI64) < classes),
-           absl::StrFormat("expected labels in [0, %d), got [{}]", classes), {labels});
+  CheckInRange(op, op.Input(1), classes, "labels");
   const Softmax softmax(logits);
   op.Output(0, ReduceSum(Select(is_label, -softmax.LogProbabilities(), 0), {1}));
   op.Output(1, softmax.Probabilities() - Convert(is_label, logits.dtype()));

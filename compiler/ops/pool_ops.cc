@@ -73,8 +73,9 @@ void MaxPool(OpContext& op, int spatial, DimSpan ksize, DimSpan strides) {
     return op.Output(0, FromChannelsLast(op, MaxOverChannels(op, image, window, stride)));
   }
   const Value lowest = LowestFinite(image);
-  const Value patches = Patches(image, SlidePool(op, image, ksize, strides), lowest);
-  op.Output(0, FromChannelsLast(op, Max(ReducePatches(kMax, patches), lowest)));
+  const Value ordered = Select(image > lowest, image, lowest);  // TensorFlow's pools skip NaN.
+  const Value patches = Patches(ordered, SlidePool(op, image, ksize, strides), lowest);
+  op.Output(0, FromChannelsLast(op, ReducePatches(kMax, patches)));
 }
 
 template <int kSpatial>
@@ -151,8 +152,18 @@ void LowerDilation2D(OpContext& op) {
   const Value pixels = op.builder().Full({DType::kBool, Framed(1, Middle(image.dims()), 1)}, 1);
   const Value sums = Patches(image, sliding, 0) + MoveAxis(filter, -1, 0);
   const Value lowest = LowestFinite(image);
-  const Value counts = Patches(pixels, sliding, 0) & (sums > lowest);  // Not padding, and not NaN.
-  op.Output(0, ReducePatches(kMax, Select(counts, sums, lowest)));
+  const Value valid = Patches(pixels, sliding, 0) & (sums > lowest);  // Not padding, and not NaN.
+  op.Output(0, ReducePatches(kMax, Select(valid, sums, lowest)));
+}
+
+// Where undilated windows leave the end of an axis unread, TensorFlow's volume patches split that
+// margin between both ends.
+void CentreWindows(Value image, Sliding& sliding) {
+  for (size_t i = 0; i < sliding.count.size(); ++i) {
+    if (sliding.count[i] == 0) continue;
+    const int64_t span = (sliding.count[i] - 1) * sliding.stride[i] + sliding.window[i];
+    sliding.low[i] = (span - image.dims()[i + 1]) / 2;
+  }
 }
 
 template <int kSpatial>
@@ -160,7 +171,8 @@ void LowerExtractPatches(OpContext& op) {
   const Value image = ImageInput(op, kSpatial);
   const Dims window = PerSpatialAxis(op, "ksizes", op.Ints("ksizes"), kSpatial);
   if (!op.ok()) return;
-  const Sliding sliding = SlideAtRates(op, image, window);
+  Sliding sliding = SlideAtRates(op, image, window);
+  if (kSpatial == 3 && op.String("padding") == "SAME") CentreWindows(image, sliding);
   const Value patches = MoveAxis(Patches(image, sliding, 0), kSpatial + 1, -1);
   if (!op.ok()) return;
   const int64_t depth = NumElements(window) * image.dim(-1);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "compiler/ops/array_support.h"
 #include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
@@ -58,17 +59,15 @@ void LowerArgBest(OpContext& op) {
   Value x = op.Input(0, {1, 7});
   const int64_t axis = op.Axis(op.IntInput(1), x.rank());
   const int64_t extent = x.dim(axis);
-  if (extent == 0) {
-    return op.Invalid("expected elements along axis %d, got %s", axis, Print(x.type()));
-  }
+  if (extent == 0) op.Invalid("expected elements along axis %d, got %s", axis, Print(x.type()));
+  if (!op.ok()) return;
   if (IsFloat(x.dtype())) {
     // TensorFlow starts at index 0 with the worst finite value, which NaN never improves on.
     const double limit = x.dtype() == DType::kF64 ? std::numeric_limits<double>::max()
                                                   : std::numeric_limits<float>::max();
     x = kBest == kMax ? Select(x > -limit, x, -limit) : Select(x < limit, x, limit);
   }
-  const bool fits = extent <= std::numeric_limits<int32_t>::max();
-  const Value index = op.builder().Iota({fits ? DType::kI32 : DType::kI64, x.dims()}, axis);
+  const Value index = Coordinates(op.builder(), x.dims(), axis);
   const Value is_best = Eq(x, Reduce(kBest, x, {axis}, kKeepDims));
   op.Output(0, Convert(ReduceMin(Select(is_best, index, extent), {axis}), op.OutputType(0)));
 }

@@ -131,6 +131,7 @@ Value ResampleCubic(Value x, int64_t axis, int64_t extent, Alignment alignment) 
 
 Value ResampleArea(Value x, int64_t axis, int64_t extent, Alignment alignment) {
   if (!x.builder().ok()) return x;
+  if (x.dim(axis) == 1) return Convert(Repeat(x, axis, extent), DType::kF32);  // Scale may be 0.
   const Resampler resampler(x, axis, extent, alignment);
   int64_t taps = 1;
   for (int64_t i = 0; i < extent; ++i) {

@@ -152,23 +152,25 @@ std::vector<Tensor> ParseTensors(absl::string_view text) {
   return tensors;
 }
 
-absl::StatusOr<Graph> LowerOp(absl::string_view node, absl::Span<const Tensor> inputs) {
+absl::StatusOr<Graph> LowerOp(absl::string_view node, absl::Span<const Tensor> inputs,
+                              Known known) {
   const OpGraph graph = OneNodeGraph(node, inputs);
   KILN_ASSIGN_OR_RETURN(const BoundOp op, Bind(graph.node(0)));
   Subgraph subgraph{.nodes = {0}, .args = graph.node(0).inputs};
   for (int port = 0; port < op.outputs.size(); ++port) subgraph.results.push_back({0, port});
   std::vector<Argument> args;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool known = op.inputs[i].arg->use == InputUse::kConstant;
-    args.push_back({inputs[i].type(), known ? inputs[i] : Tensor()});
+    const bool given = known == Known::kAllInputs || op.inputs[i].arg->use == InputUse::kConstant;
+    args.push_back({inputs[i].type(), given ? inputs[i] : Tensor()});
   }
   KILN_ASSIGN_OR_RETURN(Graph lowered, Lower(graph, subgraph, args));
   KILN_RETURN_IF_ERROR(Verify(lowered));
   return lowered;
 }
 
-absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<const Tensor> inputs) {
-  KILN_ASSIGN_OR_RETURN(const Graph lowered, LowerOp(node, inputs));
+absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<const Tensor> inputs,
+                                          Known known) {
+  KILN_ASSIGN_OR_RETURN(const Graph lowered, LowerOp(node, inputs, known));
   absl::StatusOr<std::vector<Tensor>> results = Interpret(lowered, inputs);
   if (!results.ok()) return BlameOrigin(OneNodeGraph(node, inputs), results.status());
   results->pop_back();  // The token.
@@ -178,13 +180,16 @@ absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<con
 void ExpectOp(absl::string_view node, absl::string_view inputs, absl::string_view outputs,
               std::source_location where) {
   const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), node);
-  const absl::StatusOr<std::vector<Tensor>> actual = RunOp(node, ParseTensors(inputs));
-  ASSERT_TRUE(actual.ok()) << actual.status();
   const std::vector<Tensor> expected = ParseTensors(outputs);
-  ASSERT_EQ(actual->size(), expected.size());
-  for (size_t i = 0; i < expected.size(); ++i) {
-    EXPECT_TRUE(Agrees((*actual)[i], expected[i]))
-        << "output " << i << " is " << testing::PrintToString((*actual)[i]);
+  for (const Known known : {Known::kConstInputs, Known::kAllInputs}) {
+    SCOPED_TRACE(known == Known::kAllInputs ? "with constant inputs" : "with fed inputs");
+    const absl::StatusOr<std::vector<Tensor>> actual = RunOp(node, ParseTensors(inputs), known);
+    ASSERT_TRUE(actual.ok()) << actual.status();
+    ASSERT_EQ(actual->size(), expected.size());
+    for (size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(Agrees((*actual)[i], expected[i]))
+          << "output " << i << " is " << testing::PrintToString((*actual)[i]);
+    }
   }
 }
 

@@ -25,12 +25,18 @@ namespace kiln {
 // Malformed text aborts, here and below.
 std::vector<Tensor> ParseTensors(absl::string_view text);
 
-// Lowers and verifies a graph of one node. Only the values of `const` inputs are known to it.
-absl::StatusOr<Graph> LowerOp(absl::string_view node, absl::Span<const Tensor> inputs);
+// The inputs whose values a lowering is given.
+enum class Known : bool { kConstInputs, kAllInputs };
+
+// Lowers and verifies a graph of one node.
+absl::StatusOr<Graph> LowerOp(absl::string_view node, absl::Span<const Tensor> inputs,
+                              Known known = Known::kConstInputs);
 
 // Lowers the node and interprets it.
-absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<const Tensor> inputs);
+absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<const Tensor> inputs,
+                                          Known known = Known::kConstInputs);
 
+// Runs the node on fed inputs and again on constant ones, which a lowering may treat specially.
 // Floats may differ by a few roundings, relative to the expected value: 4e-6 for float32, 1e-13 for
 // float64, and one unit in the last place for the halves.
 void ExpectOp(absl::string_view node, absl::string_view inputs, absl::string_view outputs,
