@@ -1,5 +1,7 @@
 kiln_library(kiln_ir FOLDER ir PUBLIC kiln_base)
 kiln_library(kiln_graph FOLDER graph PUBLIC kiln_base)
 kiln_library(kiln_ops FOLDER ops PUBLIC kiln_graph kiln_ir)
+add_executable(ops_page ops/ops_page_main.cc)
+target_link_libraries(ops_page PRIVATE kiln_ops)
 kiln_library(kiln_import FOLDER import PUBLIC kiln_graph PRIVATE kiln_proto)
 kiln_library(kiln_partition FOLDER partition PUBLIC kiln_ops)

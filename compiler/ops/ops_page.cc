@@ -1,0 +1,104 @@
+#include "compiler/ops/ops_page.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "compiler/ops/registry.h"
+
+namespace kiln {
+namespace {
+
+constexpr char kIntroduction[] = R"(# Supported ops
+
+graphkiln runs the %d TensorFlow ops below, with TensorFlow's attributes and defaults. A run that
+needs another op fails with UNIMPLEMENTED and names the node; `kiln inspect MODEL` lists such ops.
+
+This page is generated from the tables in `compiler/ops/`, and a test fails when it is stale. To
+regenerate it:
+
+```sh
+ninja -C build ops_page && build/bin/ops_page > docs/ops.md
+```
+
+| Column | Meaning |
+|-|-|
+| Types | What each type attribute may be. `floats` are float16, bfloat16, float32 and float64; `signed` and `unsigned` are the integers of 8 to 64 bits; `numeric` is all of those; `any` adds bool and string |
+| Attributes | The other attributes that are read. The rest, such as `use_cudnn_on_gpu`, are ignored |
+| Shape inputs | Inputs whose values decide a shape. Each new value costs a new plan |
+
+## Differences from TensorFlow
+
+- Strings are only moved. Complex, quantized, resource and variant tensors are not supported.
+- Convolution and pooling take channels-first formats, groups and dilations in every combination,
+  including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.
+- Where TensorFlow's kernels disagree with each other, graphkiln follows oneDNN's: 3-D convolution
+  and pooling pad `SAME` as the 2-D ops do, and `MaxPool3D` skips NaN as `MaxPool` does.
+- `CumulativeLogsumexp` propagates NaN.
+- A resize takes and gives at most 4,194,304 pixels a side.
+)";
+
+using DTypes = std::vector<DType>;
+
+DTypes Members(bool (*belongs)(DType)) {
+  DTypes members;
+  for (uint8_t number = 0; DType{number} != DType::kToken; ++number) {
+    if (belongs(DType{number})) members.push_back(DType{number});
+  }
+  return members;
+}
+
+// Names the widest groups that `dtypes` covers, and then the rest.
+std::string Summarize(DTypes dtypes) {
+  constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
+      {"any", IsSupported}, {"numeric", IsNumeric},   {"floats", IsFloat},
+      {"signed", IsSigned}, {"unsigned", IsUnsigned},
+  };
+  std::vector<std::string> names;
+  for (const auto& [name, belongs] : kGroups) {
+    if (std::ranges::count_if(dtypes, belongs) < std::ssize(Members(belongs))) continue;
+    names.emplace_back(name);
+    std::erase_if(dtypes, belongs);
+  }
+  for (const DType dtype : dtypes) names.push_back(Name(dtype));
+  return absl::StrJoin(names, ", ");
+}
+
+std::string Row(const OpInfo& op) {
+  std::vector<std::string> types;
+  std::vector<std::string> attrs;
+  std::vector<std::string> shape_inputs;
+  for (const AttrSpec& attr : op.signature.attrs) {
+    if (attr.dtypes.empty()) {
+      attrs.push_back(attr.name);
+    } else {
+      types.push_back(absl::StrCat(attr.name, ": ", Summarize(attr.dtypes)));
+    }
+  }
+  for (const ArgSpec& input : op.signature.inputs) {
+    if (input.use == InputUse::kConstant) shape_inputs.push_back(input.name);
+  }
+  return absl::StrFormat("| `%s` | %s | %s | %s |\n", op.def->name, absl::StrJoin(types, "; "),
+                         absl::StrJoin(attrs, ", "), absl::StrJoin(shape_inputs, ", "));
+}
+
+}  // namespace
+
+std::string OpsPage() {
+  std::string page = absl::StrFormat(kIntroduction, AllOps().size());
+  absl::string_view family;
+  for (const OpInfo& op : AllOps()) {
+    if (family != op.family) {
+      family = op.family;
+      absl::StrAppend(&page, "\n## ", family,
+                      "\n\n| Op | Types | Attributes | Shape inputs |\n|-|-|-|-|\n");
+    }
+    page += Row(op);
+  }
+  return page;
+}
+
+}  // namespace kiln
