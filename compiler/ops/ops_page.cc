@@ -37,6 +37,7 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
   including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.
 - Where TensorFlow's kernels disagree with each other, graphkiln follows oneDNN's: 3-D convolution
   and pooling pad `SAME` as the 2-D ops do, and `MaxPool3D` skips NaN as `MaxPool` does.
+- Pooling refuses a stride over channels unless the window matches it.
 - `CumulativeLogsumexp` propagates NaN.
 - A resize takes and gives at most 4,194,304 pixels a side.
 )";

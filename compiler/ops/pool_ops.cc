@@ -52,25 +52,26 @@ Sliding SlidePool(OpContext& op, Value image, DimSpan ksize, DimSpan strides) {
   return s;
 }
 
-// A window over channels takes each run of them once, and no neighbouring pixels.
-Value MaxOverChannels(OpContext& op, Value image, DimSpan window, DimSpan stride) {
+// How many channels a 2-D window spans. If several, it must take each run of channels once, and no
+// neighbouring pixels.
+int64_t ChannelRun(OpContext& op, Value image, DimSpan ksize, DimSpan strides) {
+  const Dims window = PerAxis(op, "ksize", ksize, 2);
   const int64_t run = window.back();
-  const Dims only_channels = Join(Dims(image.rank() - 1, 1), {run});
-  if (window != only_channels || stride != only_channels || image.dim(-1) % run != 0) {
+  if (run > 1 && (window != Dims{1, 1, 1, run} || window != PerAxis(op, "strides", strides, 2) ||
+                  image.dim(-1) % run != 0)) {
     op.Invalid("expected a window over channels alone, equal to its stride and dividing %d",
                image.dim(-1));
   }
-  const DimSpan pixels = DimSpan(image.dims()).first(image.rank() - 1);
-  return ReduceMax(Reshape(image, Join(pixels, {image.dim(-1) / run, run})), {-1});
+  return run;
 }
 
 void MaxPool(OpContext& op, int spatial, DimSpan ksize, DimSpan strides) {
   const Value image = ImageInput(op, spatial);
-  const Dims window = PerAxis(op, "ksize", ksize, spatial);
-  const Dims stride = PerAxis(op, "strides", strides, spatial);
+  const int64_t run = spatial == 2 ? ChannelRun(op, image, ksize, strides) : 1;
   if (!op.ok()) return;
-  if (spatial == 2 && window.back() > 1) {
-    return op.Output(0, FromChannelsLast(op, MaxOverChannels(op, image, window, stride)));
+  if (run > 1) {
+    const Dims runs = Join(DimSpan(image.dims()).first(3), {image.dim(3) / run, run});
+    return op.Output(0, FromChannelsLast(op, ReduceMax(Reshape(image, runs), {-1})));
   }
   const Value lowest = LowestFinite(image);
   const Value ordered = Select(image > lowest, image, lowest);  // TensorFlow's pools skip NaN.
@@ -89,8 +90,13 @@ void LowerMaxPoolV2(OpContext& op) { MaxPool(op, 2, op.IntsInput(1), op.IntsInpu
 // maxima wins, and NaN wins only if it comes first.
 void LowerMaxPoolWithArgmax(OpContext& op) {
   const Value image = ImageInput(op, 2);
+  DimSpan ksize = op.Ints("ksize");
+  DimSpan strides = op.Ints("strides");
+  // TensorFlow checks a window over channels here too, but then pools each channel alone.
+  const Dims ones(4, 1);
+  if (ChannelRun(op, image, ksize, strides) > 1) ksize = strides = ones;
   if (!op.ok()) return;
-  const Sliding sliding = SlidePool(op, image, op.Ints("ksize"), op.Ints("strides"));
+  const Sliding sliding = SlidePool(op, image, ksize, strides);
   const Value flat = Reshape(image, {image.size()});
   const Value position = Reshape(op.builder().Iota({DType::kI64, flat.dims()}, 0), image.dims());
   const Value positions = Patches(position, sliding, image.size());

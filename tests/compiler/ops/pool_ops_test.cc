@@ -48,6 +48,8 @@ TEST(PoolOpsTest, ArgmaxIsTheFirstMaximum) {
       "MaxPoolWithArgmax ksize=[1,1,2,1] strides=[1,1,2,1] padding=VALID "
       "include_batch_in_index=true",
       "f32[2,1,2,2] {nan 1 2 nan 5 6 7 0}", "f32[2,1,1,2] {nan 1 7 6}; i64[2,1,1,2] {0 1 6 5}");
+  ExpectOp("MaxPoolWithArgmax ksize=[1,1,1,2] strides=[1,1,1,2] padding=VALID",
+           "i32[1,1,2,2] {4 3 1 2}", "i32[1,1,2,2] {4 3 1 2}; i64[1,1,2,2] {0 1 2 3}");
 }
 
 TEST(PoolOpsTest, Patches) {
