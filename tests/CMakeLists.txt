@@ -12,3 +12,10 @@ kiln_test(engine_test FOLDERS compiler/graph compiler/partition server/engine LI
 kiln_test(cli_test FOLDERS cli LINKS kiln_formats kiln_rpc)
 target_compile_definitions(cli_test PRIVATE KILN_BINARY="$<TARGET_FILE:kiln>")
 add_dependencies(cli_test kiln)
+
+kiln_test(codec_test FOLDERS proto formats compiler/import
+  LINKS kiln_formats kiln_import kiln_proto PkgConfig::libzip)
+kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_rpc kiln_services)
+target_sources(rpc_test PRIVATE server/engine/spied_engine.cc)
+target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE:kilnd>")
+add_dependencies(rpc_test kilnd)
