@@ -1,0 +1,99 @@
+// After this pass a back end sees one kind of product. A convolution is a dot whose left side is
+// the image's windows, and as those are a view, no im2col buffer exists. Packing the right side is
+// ordinary padding and transposing: it folds away when the weights are constant, and is one more
+// fused loop when they are not.
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+namespace kiln {
+namespace {
+
+Value Widened(Value x) { return IsHalf(x.dtype()) ? Convert(x, DType::kF32) : x; }
+
+DimSpan BatchOf(Value matrix) { return DimSpan(matrix.dims()).first(matrix.rank() - 2); }
+
+// What `matrix` was before it was broadcast along batch axes.
+Value Unbroadcast(Value matrix) {
+  if (matrix.node().prim != Prim::kBroadcast) return matrix;
+  Dims dims(matrix.rank(), 1);
+  for (int i = 0; i < matrix.input(0).rank(); ++i) {
+    dims[matrix.node().attrs.axes[i]] = matrix.input(0).dim(i);
+  }
+  const bool whole = DimSpan(dims).last(2) == DimSpan(matrix.dims()).last(2);
+  return whole ? Reshape(matrix.input(0), dims) : matrix;
+}
+
+// [batch.., k, n] -> [batch.., panels, k, width]
+Value Pack(Value matrix, int64_t width) {
+  const int64_t panels = CeilDiv(matrix.dim(-1), width);
+  Dims high(matrix.rank(), 0);
+  high.back() = panels * width - matrix.dim(-1);
+  const Value padded = Pad(matrix, 0, Dims(matrix.rank(), 0), high);
+  return MoveAxis(Reshape(padded, Join(BatchOf(matrix), {matrix.dim(-2), panels, width})), -2, -3);
+}
+
+Value LayOutDot(Value a, Value b, const PassContext& context) {
+  const int64_t depth = b.dim(-2);
+  const int64_t columns = b.dim(-1);
+  const Dims dims = Join(BatchOf(a), {a.dim(-2), columns});
+  a = Widened(a);
+  b = Widened(Unbroadcast(b));
+  if (b.size() == depth * columns) {  // With one right side, a batch is only more rows.
+    a = Reshape(a, {a.size() / depth, depth});
+    b = Reshape(b, {depth, columns});
+  }
+  if (depth == 1) return Reshape(a * b, dims);
+  if (columns == 1) return Reshape(ReduceSum(a * SwapLastAxes(b), {-1}), dims);
+
+  const Value packed = Pack(b, context.panel_width(a.dtype(), columns));
+  const Value right = BroadcastTo(packed, Join(BatchOf(a), DimSpan(packed.dims()).last(3)));
+  const TensorType type{a.dtype(), Join(BatchOf(a), {a.dim(-2), columns})};
+  return Reshape(a.builder().Emit(Prim::kPackedDot, {a, right}, {}, type), dims);
+}
+
+Value LayOutConv(Value conv, const PassContext& context) {
+  const Value image = Widened(conv.input(0));
+  const Value filter = Widened(conv.input(1));
+  const int spatial = image.rank() - 2;
+  const DimSpan taps = BatchOf(filter);
+  const int64_t depth = filter.dim(-2);
+  const int64_t groups = image.dim(-1) / depth;
+  const int64_t features = filter.dim(-1) / groups;
+  const Attrs& attrs = conv.node().attrs;
+
+  // [n, space.., taps.., channels]
+  const Value windows =
+      MoveAxis(Windows(image, AxisRange(1, spatial + 1), taps, attrs.stride, attrs.dilation),
+               spatial + 1, -1);
+  if (depth == 1 && groups > 1) {  // Depthwise.
+    const Value products =
+        ExpandDims(windows, -1) * Reshape(filter, Join(taps, {groups, features}));
+    return Reshape(ReduceSum(products, AxisRange(spatial + 1, 2 * spatial + 1)), conv.dims());
+  }
+
+  const int64_t pixels = conv.size() / conv.dim(-1);
+  const int64_t k = NumElements(taps) * depth;
+  const Value a = MoveAxis(Reshape(windows, {pixels, NumElements(taps), groups, depth}), 2, 0);
+  const Value b = MoveAxis(Reshape(filter, {k, groups, features}), 1, 0);
+  const Value product = LayOutDot(Reshape(a, {groups, pixels, k}), b, context);
+  return Reshape(groups == 1 ? product : MoveAxis(product, 0, 1), conv.dims());
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> AssignLayouts(const Graph& graph, const PassContext& context) {
+  return Rewrite(graph, [&](Value x, NodeId /*original*/) {
+    switch (x.node().prim) {
+      case Prim::kDot:
+        return Convert(LayOutDot(x.input(0), x.input(1), context), x.dtype());
+      case Prim::kConv:
+        return Convert(LayOutConv(x, context), x.dtype());
+      case Prim::kReduce:
+        return Convert(WithInputs(x, {Widened(x.input(0))}), x.dtype());
+      default:
+        return x;
+    }
+  });
+}
+
+}  // namespace kiln

@@ -1,0 +1,133 @@
+// A batch norm reaches the IR as arithmetic with one constant per channel, in whatever order its
+// author wrote it. The pass follows such a chain from a dot or conv, keeping it in the form
+//
+//     product(x, weights * scale) + shift
+//
+// and emits that form after every step once a scale has been met. All but the last die unused.
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+namespace kiln {
+namespace {
+
+struct Chain {
+  Value product;
+  Value scale;  // One per channel; unset for 1.
+  Value shift;  // One per channel; unset for 0.
+
+  // Applies `prim` with `constant` on its right.
+  void Append(Prim prim, Value constant) {
+    if (prim == Prim::kAdd || prim == Prim::kSub) {
+      if (shift.is_set()) {
+        shift = Binary(prim, shift, constant);
+      } else {
+        shift = prim == Prim::kAdd ? constant : -constant;
+      }
+      return;
+    }
+    scale = Binary(prim, scale.is_set() ? scale : constant.builder().Scalar(constant.dtype(), 1),
+                   constant);
+    if (shift.is_set()) shift = Binary(prim, shift, constant);
+  }
+
+  Value Emit(DimSpan dims) const {
+    const Value scaled = WithInputs(product, {product.input(0), product.input(1) * scale});
+    return shift.is_set() ? Reshape(scaled, dims) + shift : Reshape(scaled, dims);
+  }
+};
+
+// If `x` is a broadcast that varies along its last axis alone, that vector.
+std::optional<Value> PerChannel(Value x) {
+  const int64_t channels = x.dim(-1);
+  if (x.size() == channels) return Reshape(x, {channels});
+  if (x.node().prim != Prim::kBroadcast) return std::nullopt;
+  const Value source = x.input(0);
+  if (source.size() == 1) return BroadcastTo(Reshape(source, {}), {channels});
+  if (source.size() != source.dim(-1) || x.node().attrs.axes.back() != x.rank() - 1) {
+    return std::nullopt;
+  }
+  return Reshape(source, {channels});
+}
+
+class ScaleFolder {
+ public:
+  explicit ScaleFolder(const Graph& graph)
+      : graph_(graph), constant_(FindConstants(graph)), users_(graph.Users()) {
+    for (NodeId id : graph.results()) users_[id].push_back(id);
+  }
+
+  Value operator()(Value x, NodeId id) {
+    const std::optional<Chain> chain = x.rank() > 0 ? Extend(x, id) : std::nullopt;
+    if (!chain) return x;
+    // With a second reader, scaled weights would mean a second product.
+    if (users_[id].size() == 1) chains_.emplace(id, *chain);
+    return chain->scale.is_set() ? chain->Emit(x.dims()) : x;
+  }
+
+ private:
+  std::optional<Chain> Extend(Value x, NodeId id) const {
+    const Node& node = graph_[id];
+    switch (node.prim) {
+      case Prim::kDot:
+      case Prim::kConv:
+        // Halves have too few bits to round their weights again.
+        if (!constant_[node.inputs[1]] || !IsFloat(x.dtype()) || IsHalf(x.dtype())) break;
+        if (x.input(1).node().prim == Prim::kBroadcast) break;  // Scaling would spell it out.
+        return Chain{.product = x};
+      case Prim::kReshape:
+        if (!chains_.contains(node.inputs[0]) || x.dim(-1) != x.input(0).dim(-1)) break;
+        return chains_.at(node.inputs[0]);
+      case Prim::kAdd:
+      case Prim::kMul:
+        if (std::optional<Chain> chain = Step(x, node, /*side=*/1)) return chain;
+        [[fallthrough]];
+      case Prim::kSub:
+      case Prim::kDiv:
+        return Step(x, node, /*side=*/0);
+      default:
+        break;
+    }
+    return std::nullopt;
+  }
+
+  // Continues the chain at operand `side`, if the other is a constant per channel.
+  std::optional<Chain> Step(Value x, const Node& node, int side) const {
+    const auto it = chains_.find(node.inputs[side]);
+    if (it == chains_.end() || !constant_[node.inputs[1 - side]]) return std::nullopt;
+    const std::optional<Value> constant = PerChannel(x.input(1 - side));
+    if (!constant || !IsSafe(node.prim, *constant)) return std::nullopt;
+    Chain chain = it->second;
+    chain.Append(node.prim, *constant);
+    return chain;
+  }
+
+  // An infinite scale would turn terms that cancel into NaN.
+  static bool IsSafe(Prim prim, Value constant) {
+    const Tensor* splat = SplatValue(constant.builder().graph(), constant.id());
+    const Node& node = constant.node();
+    const Tensor* known = node.prim == Prim::kConstant ? &node.attrs.value : splat;
+    return known == nullptr || std::ranges::all_of(known->ToDoubles(), [&](double value) {
+             return std::isfinite(prim == Prim::kDiv ? 1 / value : value);
+           });
+  }
+
+  const Graph& graph_;
+  const std::vector<bool> constant_;
+  std::vector<NodeIds> users_;
+  absl::flat_hash_map<NodeId, Chain> chains_;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> FoldScales(const Graph& graph, const PassContext& /*context*/) {
+  ScaleFolder folder(graph);
+  return Rewrite(graph, std::ref(folder));
+}
+
+}  // namespace kiln

@@ -1,0 +1,45 @@
+// The graph-to-graph passes. Each has a file of its own, and pipeline.cc puts them in order.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "compiler/ir/graph.h"
+
+namespace kiln {
+
+// What the passes ask of the device that they work for.
+struct PassContext {
+  // How many columns wide the panels of a packed dot with `columns` results should be.
+  std::function<int64_t(DType dtype, int64_t columns)> panel_width;
+  // The one result of `recipe`, whose params are the large constants `sources`. Equal recipes over
+  // the same sources recur in every plan of a graph, so the device should keep the answers.
+  std::function<absl::StatusOr<Tensor>(Graph recipe, absl::Span<const Tensor> sources)> fold;
+};
+
+// Leaves no node that computes an empty tensor or, but for checks, reads one.
+absl::StatusOr<Graph> DropEmpties(const Graph& graph, const PassContext& context);
+
+// Interprets the small nodes whose inputs are constant, and drops the checks that must pass.
+absl::StatusOr<Graph> FoldConstants(const Graph& graph, const PassContext& context);
+
+// Applies the table of rules.h.
+absl::StatusOr<Graph> Simplify(const Graph& graph, const PassContext& context);
+
+// Moves a constant scale per output channel, such as a batch norm's, into the constant weights of
+// the dot or conv before it.
+absl::StatusOr<Graph> FoldScales(const Graph& graph, const PassContext& context);
+
+// Turns each dot and conv into a packed dot over views, or into a reduction where the product has
+// no columns to share operands across. Sums of halves become sums of float32.
+absl::StatusOr<Graph> AssignLayouts(const Graph& graph, const PassContext& context);
+
+// Sums long reductions in blocks, which bounds their rounding error and lets threads share them.
+absl::StatusOr<Graph> SplitReductions(const Graph& graph, const PassContext& context);
+
+// Has the device compute the large nodes whose inputs are constant: scaled and packed weights.
+absl::StatusOr<Graph> FoldWeights(const Graph& graph, const PassContext& context);
+
+}  // namespace kiln

@@ -1,0 +1,23 @@
+// From a lowered cluster to a schedule of kernels.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/passes/pass_options.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/schedule.h"
+
+namespace kiln {
+
+// The names that PassOptions::disabled may hold, in order.
+std::vector<std::string> OptionalPasses();
+
+absl::Status Validate(const PassOptions& options);
+
+// Runs the passes, verifying the graph after each, and then fuses it.
+absl::StatusOr<Schedule> RunPipeline(Graph graph, const PassContext& context,
+                                     const PassOptions& options);
+
+}  // namespace kiln

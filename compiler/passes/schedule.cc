@@ -1,0 +1,91 @@
+#include "compiler/passes/schedule.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace kiln {
+namespace {
+
+std::string Print(const Access& access) {
+  std::string text = absl::StrCat(access.buffer < 0 ? "position" : absl::StrCat("b", access.buffer),
+                                  " + ", access.map.offset, " + ", kiln::Print(access.map.strides));
+  for (const IndexedAxis& axis : access.indexed) {
+    absl::StrAppend(&text, " + index(", axis.extent, ") * ", axis.stride);
+  }
+  return text;
+}
+
+std::string PrintStep(const Kernel& kernel) {
+  std::string text = absl::StrCat("kernel ", Describe(kernel), "\n");
+  for (size_t i = 0; i < kernel.accesses.size(); ++i) {
+    absl::StrAppend(&text, "  @", i, " = ", Print(kernel.accesses[i]), "\n");
+  }
+  return text + kiln::Print(kernel.body);
+}
+
+std::string PrintStep(const CheckStep& step) {
+  return absl::StrCat("check b", step.operands[0].buffer, "\n");
+}
+
+std::string PrintStep(const ResultStep& step) {
+  return absl::StrCat("result ", step.index, " = b", step.value.buffer, "\n");
+}
+
+}  // namespace
+
+const Instruction* FindAnchor(const Body& body) {
+  const auto it = std::ranges::find_if(body, [](const Instruction& instruction) {
+    return instruction.prim == Prim::kReduce || instruction.prim == Prim::kScan ||
+           instruction.prim == Prim::kPackedDot;
+  });
+  return it == body.end() ? nullptr : &*it;
+}
+
+std::string Print(const Body& body) {
+  std::string text;
+  for (size_t i = 0; i < body.size(); ++i) {
+    const Instruction& instruction = body[i];
+    absl::StrAppend(&text, "  %", i, " = ", InfoOf(instruction.prim).name, " ",
+                    ShortName(instruction.dtype));
+    for (int operand : instruction.operands) absl::StrAppend(&text, " %", operand);
+    if (instruction.access >= 0) absl::StrAppend(&text, " @", instruction.access);
+    if (instruction.prim == Prim::kConstant)
+      absl::StrAppend(&text, " 0x", absl::Hex(instruction.bits));
+    if (instruction.combiner != Prim::kSecond) {
+      absl::StrAppend(&text, " ", InfoOf(instruction.combiner).name);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+std::string Describe(const Kernel& kernel) {
+  std::vector<absl::string_view> work;
+  for (const Instruction& instruction : kernel.body) {
+    const size_t plain_operands = instruction.prim == Prim::kScatter ? 1 : 0;
+    const absl::string_view name = InfoOf(instruction.prim).name;
+    if (instruction.operands.size() > plain_operands && std::ranges::count(work, name) == 0) {
+      work.push_back(name);
+    }
+  }
+  std::vector<std::string> loops;
+  for (const Loop& loop : kernel.loops) {
+    constexpr const char* kRoles[] = {"", "r", "c", "k", "i"};
+    if (loop.extent > 1)
+      loops.push_back(absl::StrCat(kRoles[static_cast<int>(loop.role)], loop.extent));
+  }
+  return absl::StrCat(work.empty() ? "copy" : absl::StrJoin(work, " "), " [",
+                      absl::StrJoin(loops, ","), "]");
+}
+
+std::string Print(const Schedule& schedule) {
+  std::string text;
+  for (const Step& step : schedule.steps) {
+    text += std::visit([](const auto& alternative) { return PrintStep(alternative); }, step);
+  }
+  return text;
+}
+
+}  // namespace kiln

@@ -1,0 +1,107 @@
+// What fusion hands to a back end: loop nests over buffers, in the order to run them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "compiler/ir/graph.h"
+#include "compiler/ir/view.h"
+
+namespace kiln {
+
+enum class LoopRole : uint8_t {
+  kParallel,  // Its iterations write different elements. In a dot, a batch axis.
+  kRow,       // Of a dot's result.
+  kColumn,    // Of a dot's result; there is exactly one.
+  kReduced,   // Combined by the body's reduce, scan or dot.
+  kOrdered,   // Over a scatter's indices, which may collide.
+};
+
+struct Loop {
+  int64_t extent;
+  LoopRole role;
+};
+
+// An axis whose coordinate is computed, not looped over.
+struct IndexedAxis {
+  int64_t extent;
+  int64_t stride;
+};
+
+// A walk through a buffer: the position is `map` of the loop counters, plus each index, clamped to
+// its axis, times that axis's stride.
+struct Access {
+  NodeId buffer = -1;  // The node whose value it holds; -1 if only the position is wanted.
+  Affine map;
+  std::vector<IndexedAxis> indexed;
+};
+
+// One scalar operation of a kernel's body. Besides the elementwise primitives there are:
+//
+//   constant           the element whose bytes are `bits`
+//   iota               the position of `access`
+//   gather i..         the element at `access`; a plain load has no indices
+//   reduce x, scan x   x combined over the reduced loops
+//   packed_dot a b     the sum of products of two loads; b's one indexed axis is its panels
+//   scatter x i..      combines x into the element at `access`; a plain store uses `second`
+struct Instruction {
+  Prim prim;
+  DType dtype;
+  absl::InlinedVector<int, 3> operands;  // Earlier instructions.
+  int access = -1;
+  Prim combiner = Prim::kSecond;
+  int64_t bits = 0;
+};
+
+// Says what is computed, and nothing of where or how much: kernels that differ only in their
+// shapes have equal bodies. It ends in its one scatter, and has at most one reduce, scan or dot,
+// which shares no instruction with the rest. No two instructions share an access.
+using Body = std::vector<Instruction>;
+
+struct Kernel {
+  std::vector<Loop> loops;  // Outermost first, as the result is laid out.
+  std::vector<Access> accesses;
+  Body body;
+  int64_t panel_width = 0;    // Of its packed dot, if it has one.
+  bool over_windows = false;  // Its reduced loops are taps, which no batch size changes.
+  std::vector<Origin> origins;
+
+  NodeId output() const { return accesses[body.back().access].buffer; }
+};
+
+// A node's value, seen as the bytes of a buffer under the node's own dims.
+struct BufferView {
+  NodeId buffer;
+  Dims dims;
+};
+
+struct CheckStep {
+  NodeId check;
+  std::vector<BufferView> operands;  // The condition, then the details.
+};
+
+struct ResultStep {
+  int index;
+  BufferView value;
+};
+
+using Step = std::variant<Kernel, CheckStep, ResultStep>;
+
+// A buffer is named by a node of `graph`: a param, a constant, or one that kernels write.
+struct Schedule {
+  Graph graph;
+  std::vector<Step> steps;
+};
+
+// The reduce, scan or dot of `body`; null if it has none.
+const Instruction* FindAnchor(const Body& body);
+
+std::string Print(const Body& body);
+// One line, such as "packed_dot add max [r49,c512,k4608]".
+std::string Describe(const Kernel& kernel);
+std::string Print(const Schedule& schedule);
+
+}  // namespace kiln
