@@ -4,7 +4,7 @@ include(GoogleTest)
 kiln_library(kiln_test_support FOLDER support PUBLIC kiln_base GTest::gmock)
 
 kiln_test(base_test FOLDERS base LINKS kiln_base)
-kiln_test(ir_test FOLDERS compiler/ir LINKS kiln_ir)
+kiln_test(ir_test FOLDERS compiler/ir compiler/passes LINKS kiln_passes)
 kiln_test(ops_test FOLDERS compiler/ops LINKS kiln_ops)
 set_property(SOURCE compiler/ops/ops_page_test.cc
              PROPERTY COMPILE_DEFINITIONS KILN_OPS_PAGE="${PROJECT_SOURCE_DIR}/docs/ops.md")
@@ -19,3 +19,4 @@ kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_r
 target_sources(rpc_test PRIVATE server/engine/spied_engine.cc)
 target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE:kilnd>")
 add_dependencies(rpc_test kilnd)
+kiln_test(devices_test FOLDERS devices LINKS kiln_cpu)

@@ -1,0 +1,102 @@
+#include "devices/cpu/loop_call.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/ir/cost.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kMaxUnrolledTaps = 25;
+constexpr int kCostOfLongChain = 40;
+
+// How many of the accesses that are `wanted` would gather with `axis` across the lanes.
+int CountGathers(const Axis& axis, const PerAccess& units, const std::vector<bool>& wanted) {
+  int count = 0;
+  for (size_t a = 0; a < units.size(); ++a) {
+    if (wanted[a] && axis.steps[a] != 0 && axis.steps[a] != units[a]) ++count;
+  }
+  return count;
+}
+
+// If a reduced loop suits the lanes better than the columns do, moves it last and says so.
+bool PutLanesOnReducedLoop(const Kernel& kernel, const Axis& columns, Nest& reduced) {
+  if (reduced.empty() || FindAnchor(kernel.body)->prim != Prim::kReduce) return false;
+  const PerAccess units = UnitsOf(kernel);
+  const std::vector<bool> inside = ReducedAccesses(kernel.body);
+  // Roughly the cycles per element: idle lanes are wasted, and a gather takes one for each lane.
+  const auto cost = [&](const Axis& axis) {
+    return 2.0 / static_cast<double>(std::min<int64_t>(axis.extent, 16)) +
+           CountGathers(axis, units, inside);
+  };
+  const auto best = std::ranges::min_element(reduced, {}, cost);
+  // Then the lanes must still be combined, for each result.
+  if (cost(*best) + 8.0 / static_cast<double>(Iterations(reduced)) >= cost(columns)) return false;
+  std::rotate(best, best + 1, reduced.end());
+  return true;
+}
+
+int CostOf(const Body& body) {
+  int cost = 0;
+  for (const Instruction& instruction : body)
+    cost += ElementCost(instruction.prim, instruction.dtype);
+  return cost;
+}
+
+int ChooseLanes(const LoopFamily& family, const Axis& columns, const Target& target) {
+  const Instruction* anchor = FindAnchor(family.body);
+  const bool scatters = family.body.back().operands.size() > 1;
+  const bool scans = anchor != nullptr && anchor->prim == Prim::kScan;
+  if ((scatters || scans) && columns.extent == 1) return 1;
+  // Two vectors at a time hide the latency of a long chain, or of a running total.
+  const bool latency_bound =
+      family.reduces_across_lanes || (anchor == nullptr && CostOf(family.body) >= kCostOfLongChain);
+  return target.Lanes(DType::kF32) * (latency_bound ? 2 : 1);
+}
+
+}  // namespace
+
+LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, Nest reduced,
+                   const Target& target, std::vector<CodeRequest>& requests) {
+  LoopFamily family{.body = kernel.body, .reduced_loops = static_cast<int>(reduced.size())};
+  family.reduces_across_lanes = PutLanesOnReducedLoop(kernel, columns, reduced);
+  family.lanes = ChooseLanes(family, columns, target);
+  const bool unrolls = kernel.over_windows && !family.reduces_across_lanes && !reduced.empty() &&
+                       Iterations(reduced) <= kMaxUnrolledTaps && CostOf(kernel.body) < 128;
+
+  for (const Axis& axis : reduced) {
+    layout_.push_back(axis.extent);
+    if (unrolls) family.taps.push_back(axis.extent);
+  }
+  const PerAccess units = UnitsOf(kernel);
+  const std::vector<bool> inside = ReducedAccesses(kernel.body);
+  for (size_t a = 0; a < units.size(); ++a) {
+    const Axis& lanes = family.reduces_across_lanes && inside[a] ? reduced.back() : columns;
+    const int64_t step = lanes.extent == 1 ? units[a] : lanes.steps[a];
+    family.lane_steps.push_back(step == 0          ? LaneStep::kNone
+                                : step == units[a] ? LaneStep::kElement
+                                                   : LaneStep::kAny);
+    if (unrolls) family.same_for_each_row.push_back(rows.steps[a] == 0);
+
+    layout_.insert(layout_.end(), {rows.steps[a], columns.steps[a]});
+    for (const Axis& axis : reduced) layout_.push_back(axis.steps[a]);
+    for (const IndexedAxis& axis : kernel.accesses[a].indexed) {
+      layout_.insert(layout_.end(), {axis.extent - 1, axis.stride * units[a]});
+    }
+  }
+
+  const auto gathers = std::ranges::count(family.lane_steps, LaneStep::kAny);
+  gathers_ = gathers > 0;
+  const int64_t busy_lanes = std::min<int64_t>(
+      target.Lanes(DType::kF32), (family.reduces_across_lanes ? reduced.back() : columns).extent);
+  cycles_ = (CostOf(kernel.body) / static_cast<double>(busy_lanes) + static_cast<double>(gathers)) *
+            static_cast<double>(Iterations(reduced));
+
+  std::string key = family.Key();
+  requests.push_back({std::move(key),
+                      [family = std::move(family)](Code& code) { EmitLoopKernel(family, code); },
+                      &code_});
+}
+
+}  // namespace kiln

@@ -1,0 +1,146 @@
+#include "devices/cpu/tile_emitter.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/shape.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kMaxRows = 8;  // Each needs a general-purpose register for its address.
+constexpr int kWord = sizeof(int64_t);
+
+class TileEmitter {
+ public:
+  TileEmitter(const TileFamily& family, int rows, Code& code, Expr args)
+      : family_(family),
+        rows_(rows),
+        lanes_(code.target().Lanes(family.dtype)),
+        vector_bytes_(code.target().vector_bytes),
+        code_(code),
+        args_(args) {}
+
+  void Emit() {
+    const Variable prefetch(Arg(offsetof(TileArgs, prefetch)));
+    code_.Repeat(Arg(offsetof(TileArgs, tiles)), [&](Expr tile) { EmitTile(tile, prefetch); });
+  }
+
+ private:
+  Expr Word(Expr address) { return code_.Load(DType::kI64, kScalar, address); }
+  Expr Arg(int offset) { return Word(args_ + offset); }
+  Expr Vector(Expr address, int i) {
+    return code_.Load(family_.dtype, lanes_, address + i * vector_bytes_);
+  }
+
+  void EmitTile(Expr tile, const Variable& prefetch) {
+    const int count = rows_ * family_.vectors;
+    const auto memory = [&] {
+      return Arg(offsetof(TileArgs, sums)) + tile * (count * vector_bytes_);
+    };
+    sums_.clear();
+    for (int i = 0; i < count; ++i) sums_.emplace_back(code_.Number(family_.dtype, lanes_, 0));
+    code_.If(Ne(Arg(offsetof(TileArgs, resume)), 0), [&] {
+      const Expr address = memory();
+      for (int i = 0; i < count; ++i) sums_[i].Set(Vector(address, i));
+    });
+
+    const Variable panel(Arg(offsetof(TileArgs, panel)));
+    code_.Repeat(Arg(offsetof(TileArgs, segment_count)), [&](Expr segment) {
+      const Expr offset = Word(Arg(offsetof(TileArgs, segments)) + segment * kWord);
+      const Expr table = Arg(offsetof(TileArgs, rows)) + tile * (rows_ * kWord);
+      std::vector<Expr> rows(rows_);
+      for (int row = 0; row < rows_; ++row) rows[row] = Word(table + row * kWord) + offset;
+      EmitSegment(rows, panel, prefetch);
+    });
+
+    const Expr address = memory();
+    for (int i = 0; i < count; ++i) code_.Store(*sums_[i], address + i * vector_bytes_);
+  }
+
+  void EmitSegment(const std::vector<Expr>& rows, const Variable& panel, const Variable& prefetch) {
+    const bool unit = family_.unit_steps;
+    const Expr left_step =
+        unit ? code_.Int(SizeOf(family_.dtype)) : Arg(offsetof(TileArgs, left_step));
+    const Expr panel_step = unit ? code_.Int(int64_t{family_.vectors} * vector_bytes_)
+                                 : Arg(offsetof(TileArgs, panel_step));
+    const Expr prefetch_step = Arg(offsetof(TileArgs, prefetch_step));
+    const Variable along(code_.Int(0));
+    const Variable remaining(Arg(offsetof(TileArgs, depth)));
+    const auto emit_loop = [&](int unroll) {
+      code_.While([&] { return *remaining >= unroll; },
+                  [&] {
+                    for (int k = 0; k < unroll; ++k) {
+                      code_.Prefetch(*prefetch, Code::Cache::kL2);
+                      prefetch.Set(*prefetch + prefetch_step);
+                      EmitStep(rows, *along, left_step * k, *panel + panel_step * k);
+                    }
+                    along.Set(*along + left_step * unroll);
+                    panel.Set(*panel + panel_step * unroll);
+                    remaining.Set(*remaining - unroll);
+                  });
+    };
+    if (unit && rows_ == TileRows(code_.target(), family_.vectors)) emit_loop(/*unroll=*/2);
+    emit_loop(/*unroll=*/1);
+  }
+
+  // Adds one outer product.
+  void EmitStep(const std::vector<Expr>& rows, Expr along, Expr ahead, Expr panel) {
+    std::vector<Expr> weights(family_.vectors);
+    for (int v = 0; v < family_.vectors; ++v) weights[v] = Vector(panel, v);
+    for (int row = 0; row < rows_; ++row) {
+      const Expr x = Splat(code_.Load(family_.dtype, kScalar, rows[row] + along + ahead), lanes_);
+      for (int v = 0; v < family_.vectors; ++v) {
+        const Variable& sum = sums_[row * family_.vectors + v];
+        sum.Set(Fma(x, weights[v], *sum));
+      }
+    }
+  }
+
+  const TileFamily& family_;
+  const int rows_;
+  const int lanes_;
+  const int vector_bytes_;
+  Code& code_;
+  const Expr args_;
+  std::vector<Variable> sums_;
+};
+
+}  // namespace
+
+std::string TileFamily::Key() const {
+  return absl::StrCat("tile ", ShortName(dtype), " vectors=", vectors, unit_steps ? " unit" : "");
+}
+
+int TileRows(const Target& target, int vectors) {
+  // Besides the sums: a row of the panel, and one broadcast element of the left side.
+  return std::min(kMaxRows, (target.vector_registers - vectors - 1) / vectors);
+}
+
+int64_t PanelWidth(const Target& target, DType dtype, int64_t columns) {
+  const int64_t lanes = target.Lanes(dtype);
+  int64_t best = lanes;
+  double least = std::numeric_limits<double>::infinity();
+  for (int vectors = 1; vectors <= target.vector_registers / 8; ++vectors) {
+    // Wider panels need fewer loads for each FMA, but may have more padding.
+    const double loads_per_fma = 1.0 / vectors + 1.0 / TileRows(target, vectors);
+    const double cost =
+        static_cast<double>(RoundUp(columns, vectors * lanes)) * (2 + loads_per_fma);
+    if (cost < least) best = vectors * lanes;
+    least = std::min(least, cost);
+  }
+  return best;
+}
+
+void EmitTiles(const TileFamily& family, Code& code) {
+  for (int rows = 1; rows <= TileRows(code.target(), family.vectors); ++rows) {
+    code.Function(
+        absl::StrCat("tile_", rows, "x", family.vectors), 1,
+        [&](absl::Span<const Expr> args) { TileEmitter(family, rows, code, args[0]).Emit(); });
+  }
+}
+
+}  // namespace kiln

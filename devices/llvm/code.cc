@@ -1,0 +1,349 @@
+#include "devices/llvm/code.h"
+
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/memory.h"
+#include "base/status.h"
+
+namespace kiln {
+
+struct Code::Impl {
+  llvm::Type* TypeOf(DType dtype, int lanes) {
+    llvm::Type* element = ir.getIntNTy(dtype == DType::kBool ? 1 : 8 * SizeOf(dtype));
+    if (dtype == DType::kF32) element = ir.getFloatTy();
+    if (dtype == DType::kF64) element = ir.getDoubleTy();
+    return WithLanes(element, lanes);
+  }
+
+  static llvm::Type* WithLanes(llvm::Type* element, int lanes) {
+    return lanes == kScalar ? element : llvm::FixedVectorType::get(element, lanes);
+  }
+
+  llvm::Value* Pointer(Expr address) {
+    return ir.CreateIntToPtr(address.value, WithLanes(ir.getPtrTy(), address.lanes));
+  }
+
+  llvm::BasicBlock* NewBlock() { return llvm::BasicBlock::Create(context, "", function); }
+
+  llvm::AllocaInst* NewSlot(llvm::Type* type) {
+    llvm::BasicBlock& entry = function->getEntryBlock();
+    return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+  }
+
+  llvm::LLVMContext context;
+  llvm::Module module{"kernel", context};
+  llvm::IRBuilder<> ir{context};
+  llvm::Function* function = nullptr;
+  std::vector<llvm::AllocaInst*> variables;
+};
+
+namespace {
+
+llvm::IRBuilder<>& Ir(Expr x) { return x.code->impl().ir; }
+llvm::Type* TypeLike(Expr x, DType dtype) { return x.code->impl().TypeOf(dtype, x.lanes); }
+Expr Like(Expr x, llvm::Value* value) { return {x.code, value, x.dtype, x.lanes}; }
+Expr Like(Expr x, llvm::Value* value, DType dtype) { return {x.code, value, dtype, x.lanes}; }
+
+llvm::Value* Compare(Prim prim, Expr a, Expr b) {
+  using P = llvm::CmpInst::Predicate;
+  const auto choose = [&](P on_floats, P on_signed, P on_unsigned) {
+    const P predicate = IsFloat(a.dtype) ? on_floats : IsSigned(a.dtype) ? on_signed : on_unsigned;
+    return Ir(a).CreateCmp(predicate, a.value, b.value);
+  };
+  switch (prim) {  // clang-format off
+    case Prim::kEq: return choose(P::FCMP_OEQ, P::ICMP_EQ, P::ICMP_EQ);
+    case Prim::kNe: return choose(P::FCMP_UNE, P::ICMP_NE, P::ICMP_NE);
+    case Prim::kLt: return choose(P::FCMP_OLT, P::ICMP_SLT, P::ICMP_ULT);
+    default: return choose(P::FCMP_OLE, P::ICMP_SLE, P::ICMP_ULE);
+  }  // clang-format on
+}
+
+llvm::Value* MulHigh(Expr a, Expr b) {
+  llvm::IRBuilder<>& ir = Ir(a);
+  llvm::Type* wide = a.value->getType()->getExtendedType();
+  llvm::Value* product = ir.CreateMul(ir.CreateIntCast(a.value, wide, IsSigned(a.dtype)),
+                                      ir.CreateIntCast(b.value, wide, IsSigned(a.dtype)));
+  return ir.CreateTrunc(ir.CreateLShr(product, uint64_t{8} * SizeOf(a.dtype)), a.value->getType());
+}
+
+llvm::Value* Arithmetic(Prim prim, Expr a, Expr b) {
+  using I = llvm::Instruction;
+  const auto choose = [&](I::BinaryOps on_floats, I::BinaryOps on_signed,
+                          I::BinaryOps on_unsigned) {
+    const I::BinaryOps op = IsFloat(a.dtype)    ? on_floats
+                            : IsSigned(a.dtype) ? on_signed
+                                                : on_unsigned;
+    return Ir(a).CreateBinOp(op, a.value, b.value);
+  };
+  switch (prim) {  // clang-format off
+    case Prim::kAdd: return choose(I::FAdd, I::Add, I::Add);
+    case Prim::kSub: return choose(I::FSub, I::Sub, I::Sub);
+    case Prim::kMul: return choose(I::FMul, I::Mul, I::Mul);
+    case Prim::kDiv: return choose(I::FDiv, I::SDiv, I::UDiv);
+    case Prim::kRem: return choose(I::FRem, I::SRem, I::URem);
+    case Prim::kShr: return choose(I::LShr, I::AShr, I::LShr);
+    case Prim::kShl: return Ir(a).CreateShl(a.value, b.value);
+    case Prim::kAnd: return Ir(a).CreateAnd(a.value, b.value);
+    case Prim::kOr: return Ir(a).CreateOr(a.value, b.value);
+    case Prim::kXor: return Ir(a).CreateXor(a.value, b.value);
+    case Prim::kMax: return Select(a > b, a, b).value;
+    case Prim::kMin: return Select(a < b, a, b).value;
+    default: KILN_CHECK(prim == Prim::kMulHigh); return MulHigh(a, b);
+  }  // clang-format on
+}
+
+}  // namespace
+
+Expr Term::Beside(const Term& other) const {
+  const Expr& peer = other.expr_;
+  if (!expr_.is_set()) return peer.code->Number(peer.dtype, peer.lanes, number_);
+  return peer.is_set() ? Splat(expr_, peer.lanes) : expr_;
+}
+
+Variable::Variable(Expr initial) {
+  Code::Impl& impl = initial.code->impl();
+  slot_ = Like(initial, impl.variables.emplace_back(impl.NewSlot(initial.value->getType())));
+  Set(initial);
+}
+
+Expr Variable::operator*() const {
+  return Like(slot_, Ir(slot_).CreateLoad(TypeLike(slot_, slot_.dtype), slot_.value));
+}
+
+void Variable::Set(Expr value) const { Ir(slot_).CreateStore(value.value, slot_.value); }
+
+Code::Code(const Target& target) : target_(target), impl_(std::make_unique<Impl>()) {
+  llvm::FastMathFlags flags;
+  flags.setAllowContract();
+  impl_->ir.setFastMathFlags(flags);
+}
+
+Code::~Code() = default;
+
+llvm::Module& Code::module() { return impl_->module; }
+
+void Code::Function(absl::string_view name, int arity,
+                    absl::FunctionRef<void(absl::Span<const Expr>)> body) {
+  llvm::IRBuilder<>& ir = impl_->ir;
+  const std::vector<llvm::Type*> params(arity, ir.getInt64Ty());
+  llvm::Function* function = impl_->function =
+      llvm::Function::Create(llvm::FunctionType::get(ir.getVoidTy(), params, /*isVarArg=*/false),
+                             llvm::Function::ExternalLinkage, std::string(name), impl_->module);
+  function->setDoesNotThrow();
+  // LLVM would otherwise split 512-bit vectors in two.
+  function->addFnAttr("prefer-vector-width", absl::StrCat(8 * target_.vector_bytes));
+  function->addFnAttr("min-legal-vector-width", absl::StrCat(8 * target_.vector_bytes));
+
+  ir.SetInsertPoint(impl_->NewBlock());
+  std::vector<Expr> args;
+  for (llvm::Argument& arg : function->args()) args.push_back({this, &arg, DType::kI64});
+  body(args);
+  ir.CreateRetVoid();
+
+  llvm::DominatorTree dominators(*function);
+  llvm::PromoteMemToReg(impl_->variables, dominators);
+  impl_->variables.clear();
+}
+
+Expr Code::Number(DType dtype, int lanes, double value) {
+  if (!IsFloat(dtype)) return Bits(dtype, lanes, static_cast<int64_t>(value));
+  return {this, llvm::ConstantFP::get(impl_->TypeOf(dtype, lanes), value), dtype, lanes};
+}
+
+Expr Code::Bits(DType dtype, int lanes, int64_t bits) {
+  const DType carrier = dtype == DType::kBool ? dtype : UnsignedOfSize(SizeOf(dtype));
+  llvm::Type* type = impl_->TypeOf(carrier, lanes);
+  const llvm::APInt value = llvm::APInt(64, bits).trunc(type->getScalarSizeInBits());
+  return Reinterpret({this, llvm::ConstantInt::get(type, value), carrier, lanes}, dtype);
+}
+
+Expr Code::Iota(DType dtype, int lanes) {
+  return {this, impl_->ir.CreateStepVector(impl_->TypeOf(dtype, lanes)), dtype, lanes};
+}
+
+void Code::If(Expr condition, absl::FunctionRef<void()> body) {
+  llvm::IRBuilder<>& ir = impl_->ir;
+  llvm::BasicBlock* then = impl_->NewBlock();
+  llvm::BasicBlock* done = impl_->NewBlock();
+  ir.CreateCondBr(condition.value, then, done);
+  ir.SetInsertPoint(then);
+  body();
+  ir.CreateBr(done);
+  ir.SetInsertPoint(done);
+}
+
+void Code::While(absl::FunctionRef<Expr()> condition, absl::FunctionRef<void()> body) {
+  If(condition(), [&] {
+    llvm::IRBuilder<>& ir = impl_->ir;
+    llvm::BasicBlock* top = impl_->NewBlock();
+    llvm::BasicBlock* done = impl_->NewBlock();
+    ir.CreateBr(top);
+    ir.SetInsertPoint(top);
+    body();
+    ir.CreateCondBr(condition().value, top, done);
+    ir.SetInsertPoint(done);
+  });
+}
+
+void Code::Repeat(Expr count, absl::FunctionRef<void(Expr)> body) {
+  const Variable counter(Int(0));
+  bool first = true;  // Spares the test before the first iteration.
+  While(
+      [&] {
+        return std::exchange(first, false) ? Bits(DType::kBool, kScalar, 1) : *counter < count;
+      },
+      [&] {
+        body(*counter);
+        counter.Set(*counter + 1);
+      });
+}
+
+Expr Code::Load(DType dtype, int lanes, Expr address, Expr mask) {
+  if (dtype == DType::kBool) return Ne(Load(DType::kU8, lanes, address, mask), 0);
+  llvm::IRBuilder<>& ir = impl_->ir;
+  llvm::Type* type = impl_->TypeOf(dtype, lanes);
+  llvm::Value* pointer = impl_->Pointer(address);
+  llvm::Value* zeros = llvm::Constant::getNullValue(type);
+  const llvm::Align align(SizeOf(dtype));
+  llvm::Value* value = nullptr;
+  if (address.lanes != kScalar) {
+    value = ir.CreateMaskedGather(type, pointer, align, mask.value, zeros);
+  } else if (mask.is_set()) {
+    value = ir.CreateMaskedLoad(type, pointer, align, mask.value, zeros);
+  } else {
+    value = ir.CreateAlignedLoad(type, pointer, align);
+  }
+  return {this, value, dtype, lanes};
+}
+
+void Code::Store(Expr value, Expr address, Expr mask) {
+  if (value.dtype == DType::kBool) value = Cast(value, DType::kU8);
+  llvm::IRBuilder<>& ir = impl_->ir;
+  llvm::Value* pointer = impl_->Pointer(address);
+  const llvm::Align align(SizeOf(value.dtype));
+  if (address.lanes != kScalar) {
+    ir.CreateMaskedScatter(value.value, pointer, align, mask.value);
+  } else if (mask.is_set()) {
+    ir.CreateMaskedStore(value.value, pointer, align, mask.value);
+  } else {
+    ir.CreateAlignedStore(value.value, pointer, align);
+  }
+}
+
+void Code::Prefetch(Expr address, Cache into) {
+  llvm::IRBuilder<>& ir = impl_->ir;
+  ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
+                     {impl_->Pointer(address), /*read*/ ir.getInt32(0),
+                      ir.getInt32(static_cast<int>(into)), /*data*/ ir.getInt32(1)});
+}
+
+Expr Code::StackAddress(int bytes) {
+  llvm::IRBuilder<>& ir = impl_->ir;
+  llvm::AllocaInst* slot = impl_->NewSlot(llvm::ArrayType::get(ir.getInt8Ty(), bytes));
+  slot->setAlignment(llvm::Align(kBufferAlignment));
+  return {this, ir.CreatePtrToInt(slot, ir.getInt64Ty()), DType::kI64};
+}
+
+Expr Code::Call(absl::string_view symbol, absl::Span<const Expr> args) {
+  std::vector<llvm::Value*> values;
+  for (Expr arg : args) values.push_back(arg.value);
+  llvm::Type* type = values[0]->getType();
+  const std::vector<llvm::Type*> params(args.size(), type);
+  const llvm::FunctionCallee callee = impl_->module.getOrInsertFunction(
+      std::string(symbol), llvm::FunctionType::get(type, params, /*isVarArg=*/false));
+  return Like(args[0], impl_->ir.CreateCall(callee, values));
+}
+
+Expr Native(Prim prim, Expr x) {
+  llvm::IRBuilder<>& ir = Ir(x);
+  const auto intrinsic = [&](llvm::Intrinsic::ID id) {
+    return Like(x, ir.CreateUnaryIntrinsic(id, x.value));
+  };
+  switch (prim) {
+    case Prim::kNeg:
+      return Like(x, IsFloat(x.dtype) ? ir.CreateFNeg(x.value) : ir.CreateNeg(x.value));
+    case Prim::kAbs:
+      return IsFloat(x.dtype) ? intrinsic(llvm::Intrinsic::fabs) : Select(x < 0, -x, x);
+    case Prim::kNot:
+      return Like(x, ir.CreateNot(x.value));
+    case Prim::kPopCount:
+      return intrinsic(llvm::Intrinsic::ctpop);
+    case Prim::kFloor:
+      return intrinsic(llvm::Intrinsic::floor);
+    case Prim::kCeil:
+      return intrinsic(llvm::Intrinsic::ceil);
+    case Prim::kRound:
+      return intrinsic(llvm::Intrinsic::roundeven);
+    default:
+      KILN_CHECK(prim == Prim::kSqrt);
+      return intrinsic(llvm::Intrinsic::sqrt);
+  }
+}
+
+Expr Native(Prim prim, Term a, Term b) {
+  const Expr left = a.Beside(b);
+  const Expr right = b.Beside(a);
+  if (InfoOf(prim).kind == PrimClass::kCompare) {
+    return Like(left, Compare(prim, left, right), DType::kBool);
+  }
+  return Like(left, Arithmetic(prim, left, right));
+}
+
+Expr Fma(Expr a, Term b, Term c) {
+  if (!IsFloat(a.dtype)) return a * b + c;
+  return Like(a, Ir(a).CreateIntrinsic(llvm::Intrinsic::fma, {a.value->getType()},
+                                       {a.value, b.Beside(a).value, c.Beside(a).value}));
+}
+
+Expr Select(Expr condition, Term if_true, Term if_false) {
+  const Expr chosen = if_true.Beside(if_false);
+  return Like(chosen, Ir(chosen).CreateSelect(condition.value, chosen.value,
+                                              if_false.Beside(if_true).value));
+}
+
+Expr Cast(Expr x, DType dtype) {
+  llvm::IRBuilder<>& ir = Ir(x);
+  llvm::Type* half = Code::Impl::WithLanes(ir.getHalfTy(), x.lanes);
+  llvm::Type* type = TypeLike(x, dtype);
+  if (x.dtype == DType::kF16)
+    return Like(x, ir.CreateFPExt(ir.CreateBitCast(x.value, half), type), dtype);
+  if (dtype == DType::kF16)
+    return Like(x, ir.CreateBitCast(ir.CreateFPTrunc(x.value, half), type), dtype);
+  const auto op = llvm::CastInst::getCastOpcode(x.value, IsSigned(x.dtype), type, IsSigned(dtype));
+  return Like(x, ir.CreateCast(op, x.value, type), dtype);
+}
+
+Expr Reinterpret(Expr x, DType dtype) {
+  return Like(x, Ir(x).CreateBitCast(x.value, TypeLike(x, dtype)), dtype);
+}
+
+Expr Splat(Expr scalar, int lanes) {
+  if (scalar.lanes != kScalar || lanes == kScalar) return scalar;
+  return {scalar.code, Ir(scalar).CreateVectorSplat(lanes, scalar.value), scalar.dtype, lanes};
+}
+
+Expr FirstLane(Expr x) {
+  return {x.code, Ir(x).CreateExtractElement(x.value, uint64_t{0}), x.dtype};
+}
+
+Expr Shuffle(Expr a, Expr b, absl::Span<const int> picks) {
+  const llvm::ArrayRef<int> mask(picks.data(), picks.size());
+  return {a.code, Ir(a).CreateShuffleVector(a.value, b.value, mask), a.dtype,
+          static_cast<int>(picks.size())};
+}
+
+Expr LanesOf(Expr x, int first, int count) {
+  std::vector<int> picks(count);
+  for (int i = 0; i < count; ++i) picks[i] = (first + i) % x.lanes;
+  return Shuffle(x, x, picks);
+}
+
+}  // namespace kiln

@@ -1,0 +1,33 @@
+#include "devices/llvm/target.h"
+
+#include "base/status.h"
+
+namespace kiln {
+namespace {
+
+constexpr Target kAvx512 = {"avx512", "skylake-avx512", 64, 32};
+constexpr Target kAvx2 = {"avx2", "x86-64-v3", 32, 16};
+
+bool HasAvx2() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("bmi2");
+}
+
+bool HasAvx512() {
+  return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+}
+
+}  // namespace
+
+absl::StatusOr<Target> HostTarget(absl::string_view cap) {
+  if (!cap.empty() && cap != kAvx512.isa && cap != kAvx2.isa) {
+    return Invalid("expected the instruction set %s or %s, got \"%s\"", kAvx2.isa, kAvx512.isa,
+                   cap);
+  }
+  if (cap != kAvx2.isa && HasAvx512()) return kAvx512;
+  if (HasAvx2()) return kAvx2;
+  return absl::UnimplementedError("the JIT needs a processor with AVX2 and FMA");
+}
+
+}  // namespace kiln

@@ -1,0 +1,22 @@
+// The little that the emitters know about a processor.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/dtype.h"
+
+namespace kiln {
+
+struct Target {
+  const char* isa;       // As in --isa.
+  const char* llvm_cpu;  // The oldest processor that has it.
+  int vector_bytes;
+  int vector_registers;
+
+  int Lanes(DType dtype) const { return vector_bytes / SizeOf(dtype); }
+};
+
+// The best target that this machine runs, and no better than `cap` unless that is empty.
+absl::StatusOr<Target> HostTarget(absl::string_view cap);
+
+}  // namespace kiln

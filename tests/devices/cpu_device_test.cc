@@ -1,0 +1,178 @@
+#include <random>
+
+#include "compiler/ir/formula.h"
+#include "compiler/ir/text.h"
+#include "tests/devices/cpu_harness.h"
+#include "tests/support/status_matchers.h"
+#include "tests/support/tensors.h"
+
+namespace kiln {
+namespace {
+
+// Builds a graph of float32 params and weights, all random.
+class Network {
+ public:
+  Value Input(Dims dims) {
+    args_.push_back(RandomTensor({DType::kF32, std::move(dims)}, random_));
+    return builder_.Param(args_.back().type());
+  }
+  Value Weights(Dims dims) {
+    return builder_.Constant(RandomTensor({DType::kF32, std::move(dims)}, random_));
+  }
+  Graph Finish(Value result) { return std::move(builder_).Finish({result}).value(); }
+  const std::vector<Tensor>& args() const { return args_; }
+
+  testing::AssertionResult Agrees(Device& device, Value result, double tolerance = 2e-4) {
+    return AgreesWithInterpreter(device, Finish(result), args_, tolerance);
+  }
+
+ private:
+  std::mt19937 random_{7};
+  Builder builder_;
+  std::vector<Tensor> args_;
+};
+
+Value Dense(Network& net, Value x, int64_t columns) {
+  const Value product = Dot(x, net.Weights({x.dim(-1), columns}));
+  return Max(product + net.Weights({columns}), 0);
+}
+
+Value Softmax(Value x) {
+  const Value e = Exp(x - ReduceMax(x, {-1}, kKeepDims));
+  return e / ReduceSum(e, {-1}, kKeepDims);
+}
+
+using LargeShapeTest = EachIsa;
+
+TEST_P(LargeShapeTest, DotsSpanBlocksPanelsAndSlabs) {
+  for (const Dims& mkn :
+       {Dims{1, 1700, 130}, Dims{401, 19, 70}, Dims{13, 800, 333}, Dims{200, 790, 9}}) {
+    Network net;
+    EXPECT_TRUE(net.Agrees(*device_, Dense(net, net.Input({mkn[0], mkn[1]}), mkn[2])));
+  }
+}
+
+TEST_P(LargeShapeTest, ConvolutionsWriteIntoTheNextOnesPadding) {
+  Network net;
+  Value x = net.Input({2, 9, 7, 100});
+  for (const Dims& filter : {Dims{3, 3, 100, 20}, Dims{3, 3, 1, 20}, Dims{3, 3, 5, 8}}) {
+    x = Conv(Pad(x, 0, {0, 1, 1, 0}, {0, 1, 1, 0}), net.Weights(filter), {1, 1}, {1, 1});
+    x = x * net.Weights({x.dim(-1)});
+    x = Tanh((x + net.Weights({x.dim(-1)})) / 16);
+  }
+  EXPECT_TRUE(net.Agrees(*device_, x));
+}
+
+TEST_P(LargeShapeTest, AttentionReadsItsHeadsInPlace) {
+  Network net;
+  const auto heads = [&] {
+    return Transpose(Reshape(net.Input({2, 37, 96}), {2, 37, 3, 32}), {0, 2, 1, 3});
+  };
+  const Value q = heads();
+  const Value k = heads();
+  EXPECT_TRUE(net.Agrees(*device_, Dot(Softmax(Dot(q, SwapLastAxes(k))), heads())));
+}
+
+TEST_P(LargeShapeTest, LongSumsStayAccurate) {
+  for (const Dims& dims : {Dims{1'000'003, 1}, Dims{40'000, 5}}) {
+    Network net;
+    EXPECT_TRUE(net.Agrees(*device_, ReduceSum(Abs(net.Input(dims)), {0}), 2e-6));
+  }
+}
+
+KILN_FOR_EACH_ISA(LargeShapeTest);
+
+TEST(CpuDeviceTest, ANewBatchSizeCompilesNothing) {
+  const std::unique_ptr<Device> device = NewTestCpu();
+  int64_t compiled = 0;
+  for (int64_t batch : {4, 7, 33, 250}) {
+    Network net;
+    EXPECT_TRUE(
+        net.Agrees(*device, Softmax(Dense(net, Dense(net, net.Input({batch, 40}), 50), 20))));
+    if (compiled == 0) compiled = device->kernel_cache_stats().misses;
+  }
+  EXPECT_GT(compiled, 0);
+  EXPECT_EQ(device->kernel_cache_stats().misses, compiled);
+}
+
+TEST(CpuDeviceTest, ThreadCountChangesNoBit) {
+  Network net;
+  const Value scores = Softmax(Dense(net, net.Input({300, 900}), 200) / 30);
+  const Graph graph = net.Finish(Log(scores) + ReduceAll(Prim::kAdd, scores));
+  ASSERT_OK_AND_ASSIGN(const auto alone, RunOn(*NewTestCpu({}, 1), graph, net.args()));
+  ASSERT_OK_AND_ASSIGN(const auto together, RunOn(*NewTestCpu({}, 5), graph, net.args()));
+  EXPECT_TRUE(Identical(alone[0], together[0]));
+}
+
+TEST(CpuDeviceTest, PlansShareFoldedWeightsWhileOneIsAlive) {
+  Network net;
+  const Graph graph = net.Finish(-net.Weights({1000}));
+  const std::unique_ptr<Device> device = NewTestCpu();
+  ASSERT_OK_AND_ASSIGN(const auto first, RunOn(*device, graph, {}));
+  ASSERT_OK_AND_ASSIGN(const auto second, RunOn(*device, graph, {}));
+  EXPECT_EQ(first[0].data(), second[0].data());
+}
+
+TEST(CpuDeviceTest, AFailedCheckHoldsBackOnlyLaterResults) {
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
+    x = param i32[]
+    early = neg x
+    zero = constant i32[] {0}
+    ok = ne x zero
+    start = token
+    checked = check start ok x code=3 message="cannot divide by {}"
+    y = div early x
+    late = after y checked
+    return late early checked)"));
+  const std::unique_ptr<Device> device = NewTestCpu();
+  ASSERT_OK_AND_ASSIGN(const auto executable, device->Compile(graph));
+  std::vector<int> delivered;
+  const RunHooks hooks{.on_result = [&](int index, const Tensor&) { delivered.push_back(index); }};
+  EXPECT_THAT(executable->Run({MakeTensor(DType::kI32, {}, {0})}, hooks),
+              StatusIs(absl::StatusCode::kInvalidArgument, "cannot divide by 0"));
+  EXPECT_THAT(delivered, testing::ElementsAre(1));
+}
+
+TEST(CpuDeviceTest, AnInterruptionEndsALongKernel) {
+  Network net;
+  const Value x = BroadcastTo(net.Input({4096}), {1 << 22, 4096});
+  const Graph graph = net.Finish(ReduceSum(Exp(x + net.Input({1 << 22, 1})), {1}));
+  const std::unique_ptr<Device> device = NewTestCpu();
+  ASSERT_OK_AND_ASSIGN(const auto executable, device->Compile(graph));
+  int kernels = 0;
+  EXPECT_THAT(
+      executable->Run(net.args(), {.interrupted = [] { return absl::CancelledError("stop"); },
+                                   .on_kernel = [&](const KernelEvent&) { ++kernels; }}),
+      StatusIs(absl::StatusCode::kCancelled));
+  EXPECT_EQ(kernels, 0);
+}
+
+TEST(CpuDeviceTest, MovesStrings) {
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
+    x = param string[2]
+    c = constant string[1] {"constant"}
+    y = concat x c axes=[0]
+    r = slice string[3] y start=[2] stride=[-1]
+    return r)"));
+  EXPECT_TRUE(
+      AgreesWithInterpreter(*NewTestCpu(), graph, {Tensor::FromStrings({2}, {"", "b"})}, 0));
+}
+
+TEST(CpuDeviceTest, RefusesWhatCannotBeAllocated) {
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
+    x = param f32[]
+    y = broadcast f32[1000000,1000000,1000] x
+    return y)"));
+  EXPECT_THAT(RunOn(*NewTestCpu(), graph, {MakeTensor(DType::kF32, {}, {1})}),
+              StatusIs(absl::StatusCode::kResourceExhausted));
+}
+
+TEST(CpuDeviceTest, RefusesUnknownOptions) {
+  EXPECT_THAT(NewCpuDevices({.isa = "mmx"}, {}),
+              StatusIs(absl::StatusCode::kInvalidArgument, "mmx"));
+  EXPECT_THAT(NewCpuDevices({.passes = {.disabled = {"layout"}}}, {}),
+              StatusIs(absl::StatusCode::kInvalidArgument, "fold, simplify"));
+}
+
+}  // namespace
+}  // namespace kiln

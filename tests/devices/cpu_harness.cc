@@ -1,0 +1,37 @@
+#include "tests/devices/cpu_harness.h"
+
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/ir/interpreter.h"
+#include "compiler/ir/text.h"
+#include "tests/support/tensors.h"
+
+namespace kiln {
+
+std::unique_ptr<Device> NewTestCpu(const CpuOptions& options, int threads) {
+  return std::move(NewCpuDevices(options, {std::make_shared<WorkerPool>(threads)}).value()[0]);
+}
+
+absl::StatusOr<std::vector<Tensor>> RunOn(Device& device, const Graph& graph,
+                                          absl::Span<const Tensor> args) {
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Executable> executable, device.Compile(graph));
+  std::vector<Tensor> results(graph.results().size());
+  KILN_RETURN_IF_ERROR(executable->Run(
+      args, {.on_result = [&](int index, Tensor result) { results[index] = std::move(result); }}));
+  return results;
+}
+
+testing::AssertionResult AgreesWithInterpreter(Device& device, const Graph& graph,
+                                               absl::Span<const Tensor> args, double tolerance) {
+  const std::vector<Tensor> expected = Interpret(graph, args).value();
+  const absl::StatusOr<std::vector<Tensor>> actual = RunOn(device, graph, args);
+  if (!actual.ok()) return testing::AssertionFailure() << actual.status() << "\n" << Print(graph);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    testing::AssertionResult near = Near((*actual)[i], expected[i], tolerance);
+    if (!near) return near << ", in result " << i << " of\n" << Print(graph);
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace kiln

@@ -1,0 +1,43 @@
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "compiler/passes/pipeline.h"
+#include "tests/devices/cpu_harness.h"
+#include "tests/devices/random_graph.h"
+
+namespace kiln {
+namespace {
+
+// KILN_TEST_SEEDS asks for a longer search.
+uint32_t SeedCount(uint32_t usual) {
+  const char* asked = std::getenv("KILN_TEST_SEEDS");
+  uint32_t count = 0;
+  return asked != nullptr && absl::SimpleAtoi(asked, &count) ? count : usual;
+}
+
+void ExpectAgreement(Device& device, uint32_t first_seed, uint32_t count) {
+  for (uint32_t seed = first_seed; seed < first_seed + count; ++seed) {
+    const RandomCase random = MakeRandomCase(seed);
+    ASSERT_TRUE(AgreesWithInterpreter(device, random.graph, random.args, 0)) << "seed " << seed;
+  }
+}
+
+using PropertyTest = EachIsa;
+
+TEST_P(PropertyTest, JitEqualsInterpreterOnRandomGraphs) {
+  ExpectAgreement(*device_, GetParam() == "avx2" ? 1'000'000 : 0, SeedCount(400));
+}
+
+KILN_FOR_EACH_ISA(PropertyTest);
+
+TEST(PassSwitchTest, EachOptionalPassCanBeOff) {
+  uint32_t first_seed = 2'000'000;
+  for (const std::string& pass : OptionalPasses()) {
+    SCOPED_TRACE(pass);
+    ExpectAgreement(*NewTestCpu({.passes = {.disabled = {pass}}}), first_seed += 100'000,
+                    SeedCount(400) / 8);
+  }
+}
+
+}  // namespace
+}  // namespace kiln
