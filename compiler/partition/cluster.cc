@@ -16,6 +16,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -226,9 +227,9 @@ class Wiring {
   // Walks back from the inputs that decide shapes to the arguments that they are computed from.
   void MarkNeededValues(const std::vector<int>& ops) {
     cluster().needs_value.resize(cluster().subgraph.args.size());
-    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-      const bool decides_shape = shapes_cluster_[*op] == current();
-      for (const Edge& edge : graph_.ops[*op].inputs) {
+    for (int op : std::views::reverse(ops)) {
+      const bool decides_shape = shapes_cluster_[op] == current();
+      for (const Edge& edge : graph_.ops[op].inputs) {
         if (edge.use != InputUse::kConstant && !(decides_shape && edge.carries_data())) continue;
         if (IsInside(edge)) {
           shapes_cluster_[edge.producer] = current();

@@ -91,8 +91,9 @@ std::vector<OpId> NeededNodes(const OpGraph& graph, const Cut& cut) {
   };
   for (Endpoint fetch : cut.fetches) need(fetch);
   for (OpId target : cut.targets) need({target, kControlPort});
-  for (size_t next = 0; next < needed.size(); ++next) {
-    const OpNode& node = graph.node(needed[next]);
+  size_t visited = 0;
+  while (visited < needed.size()) {
+    const OpNode& node = graph.node(needed[visited++]);
     for (Endpoint input : node.inputs) need(input);
     for (OpId input : node.control_inputs) need({input, kControlPort});
   }

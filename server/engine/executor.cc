@@ -114,8 +114,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
                        std::vector<NodeTiming>* trace) ABSL_LOCKS_EXCLUDED(mu_) {
     KILN_RETURN_IF_ERROR(Interruption());
     RunHooks hooks;
-    hooks.on_result = [this, &progress](int index, Tensor result) {
-      Publish(progress, index, std::move(result));
+    hooks.on_result = [this, &progress](int index, const Tensor& result) {
+      Publish(progress, index, result);
     };
     if (observer_.interrupted || schedule_.steps.size() > 1) {
       hooks.interrupted = [this] { return Interruption(); };
@@ -127,7 +127,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
     return absl::InternalError("a step ended without all of its results");
   }
 
-  void Publish(Progress& progress, int index, Tensor result) ABSL_LOCKS_EXCLUDED(mu_, fetch_mu_) {
+  void Publish(Progress& progress, int index, const Tensor& result)
+      ABSL_LOCKS_EXCLUDED(mu_, fetch_mu_) {
     const ScheduledStep& step = schedule_.steps[progress.step];
     const Route& route = step.results[index];
     const bool is_last = --progress.results_left == 0;
