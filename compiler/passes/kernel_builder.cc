@@ -340,7 +340,8 @@ class KernelBuilder {
   bool IsWorthReadingInPlace(const Node& dot, DimSpan panel_strides) const {
     const DimSpan left = DimSpan(DimsOf(dot.inputs[0])).last(2);
     const bool packed = panel_strides[1] == kernel_.panel_width;
-    return panel_strides[2] == 1 && (packed || left[0] <= 32 || left[1] <= 256);
+    const bool in_memory = panel_strides[2] == 1 && panel_strides[1] != 0;
+    return in_memory && (packed || left[0] <= 32 || left[1] <= 256);
   }
 
   NodeId Unbroadcast(NodeId panels) const {

@@ -25,7 +25,7 @@ uint64_t Magnitude(const Match& m) {
 bool OnIntegers(const Match& m) { return IsInteger(m.root().dtype()); }
 bool OnBools(const Match& m) { return m.root().dtype() == DType::kBool; }
 bool ComparesIntegers(const Match& m) { return !IsFloat(m['x'].dtype()); }
-bool OnFullFloats(const Match& m) { return !IsHalf(m.root().dtype()); }
+bool OnFloat32(const Match& m) { return m.root().dtype() == DType::kF32; }
 bool KeepsType(const Match& m) { return m.root().type() == m['x'].type(); }
 bool KeepsSize(const Match& m) { return m.root().size() == m['x'].size(); }
 bool IsProperDivisor(const Match& m) { return OnIntegers(m) && Magnitude(m) >= 2; }
@@ -135,7 +135,7 @@ constexpr Rule kRules[] = {
     {"rem-one", "rem(x, 1) -> 0", OnIntegers},
     {"pow-one", "pow(x, 1) -> x"},
     {"pow-two", "pow(x, 2) -> mul(x, x)"},
-    {"pow-three", "pow(x, 3) -> mul(mul(x, x), x)", OnFullFloats},
+    {"pow-three", "pow(x, 3) -> mul(mul(x, x), x)", OnFloat32},  // Within an ulp, as pow itself is.
     {"max-self", "max(x, x) -> x"},
     {"min-self", "min(x, x) -> x"},
 
