@@ -97,17 +97,27 @@ constexpr char kPrinted[] =
     "head/y:0  float32[2,1]  from /device:CPU:0, cluster 0\n[[-21],\n [-43]]\n";
 
 TEST_F(CliTest, PrintsTheOutputsOfALiteral) {
-  EXPECT_EQ(Succeeds("run --interpret --feed 'x=[[1,2], [3,4]]' model.pbtxt"), kPrinted);
+  EXPECT_EQ(Succeeds("run --feed 'x=[[1,2], [3,4]]' model.pbtxt"), kPrinted);
+}
+
+TEST_F(CliTest, EngineFlagsReachTheEngine) {
+  const std::string run = "run model.pbtxt --feed 'x=[[1,2],[3,4]]' ";
+  EXPECT_EQ(Succeeds(run + "--interpret"), kPrinted);
+  EXPECT_EQ(Succeeds(run + "--isa avx2 --threads 1 --disable-pass fold --dump ir"), kPrinted);
+  EXPECT_FALSE(std::filesystem::is_empty(Path("ir")));
+  EXPECT_THAT(Succeeds(run + "--devices cpu,cpu,cpu --place '*=Device2'"), HasSubstr("CPU:2"));
+  ExpectFailure(run + "--isa mmx", "mmx");
+  ExpectFailure(run + "--disable-pass fold,polish", "polish");
 }
 
 TEST_F(CliTest, ShortensLargeResults) {
   Save("x.npy", MakeTensor(DType::kF32, {2000, 2}, std::vector<double>(4000, 1)));
-  EXPECT_THAT(Succeeds("run --interpret model.pbtxt --feed x=x.npy"),
+  EXPECT_THAT(Succeeds("run model.pbtxt --feed x=x.npy"),
               HasSubstr("\n[[-11],\n [-11],\n [-11],\n ...,\n [-11],\n [-11],\n [-11]]\n"));
 }
 
 TEST_F(CliTest, SavesResultsUnderTheNamesGiven) {
-  const std::string run = "run --interpret model.pbtxt --feed 'x:0=[[1,2]]' --fetch head/y ";
+  const std::string run = "run model.pbtxt --feed 'x:0=[[1,2]]' --fetch head/y ";
   EXPECT_EQ(Succeeds(run + "--fetch body/dot:0 --out out.npz"), "");
   EXPECT_THAT(Read("out.npz"), AllOf(HasSubstr("head/y.npy"), HasSubstr("body/dot:0.npy")));
   Succeeds(run + "--out out.npy");
@@ -118,14 +128,14 @@ TEST_F(CliTest, SavesResultsUnderTheNamesGiven) {
 TEST_F(CliTest, ConvertsNumPysDefaultTypesWithANotice) {
   for (const DType dtype : {DType::kF64, DType::kI64}) {
     Save("x.npy", MakeTensor(dtype, {2, 2}, {1, 2, 3, 4}));
-    const Outcome outcome = Kiln("run --interpret model.pbtxt --feed x=x.npy");
+    const Outcome outcome = Kiln("run model.pbtxt --feed x=x.npy");
     EXPECT_EQ(outcome.out, kPrinted);
     EXPECT_THAT(outcome.err, HasSubstr(Name(dtype) + " to float32"));
   }
 }
 
 TEST_F(CliTest, RefusesConversionsThatLoseValues) {
-  const std::string run = "run --interpret more.pbtxt --fetch picked ";
+  const std::string run = "run more.pbtxt --fetch picked ";
   for (const Tensor& index :
        {MakeTensor(DType::kI64, {}, {0x1p32}), MakeTensor(DType::kF64, {}, {0.5})}) {
     Save("i.npy", index);
@@ -138,21 +148,21 @@ TEST_F(CliTest, RefusesConversionsThatLoseValues) {
 }
 
 TEST_F(CliTest, FeedsTheOutputOfAnUnsupportedOp) {
-  EXPECT_THAT(Succeeds(R"(run --interpret more.pbtxt --feed 'odd=["a,b"]' --fetch text)"),
+  EXPECT_THAT(Succeeds(R"(run more.pbtxt --feed 'odd=["a,b"]' --fetch text)"),
               HasSubstr(R"(["a,b"])"));
 }
 
 TEST_F(CliTest, AFailedRunLeavesTheOutputFileAlone) {
   std::ofstream(Path("out.npz")) << "precious";
   ExpectFailure(
-      "run --interpret more.pbtxt --feed 'x=[[1,2]]' --feed i=5 --fetch head/y --fetch picked "
+      "run more.pbtxt --feed 'x=[[1,2]]' --feed i=5 --fetch head/y --fetch picked "
       "--out out.npz",
       "node \"picked\"");
   EXPECT_EQ(Read("out.npz"), "precious");
 }
 
 TEST_F(CliTest, ErrorsNameTheirCause) {
-  const std::string run = "run --interpret model.pbtxt --feed 'x=[[1,2]]' ";
+  const std::string run = "run model.pbtxt --feed 'x=[[1,2]]' ";
   ExpectFailure("run absent.pb", "absent.pb");
   ExpectFailure("run more.pbtxt --fetch picked", "--feed for x (float32[?,2]), i (int32[...])");
   ExpectFailure("run more.pbtxt", "UNIMPLEMENTED: node \"odd\" (Mystery)");
@@ -160,7 +170,7 @@ TEST_F(CliTest, ErrorsNameTheirCause) {
   ExpectFailure("run model.pbtxt --feed z=1", "no node \"z\"");
   ExpectFailure("run model.pbtxt --feed x=absent.npy", "absent.npy");
   ExpectFailure("run model.pbtxt --feed 'x=[1,'", "a .npy file or a JSON literal");
-  ExpectFailure("run --interpret model.pbtxt --feed 'x=[[1,2,3]]'", "node \"body/dot\"");
+  ExpectFailure("run model.pbtxt --feed 'x=[[1,2,3]]'", "node \"body/dot\"");
   ExpectFailure(run + "--fetch nobody", "NOT_FOUND");
   ExpectFailure(run + "--place 'tail/*=Device0'", "matches no node");
   ExpectFailure(run + "--out absent/out.npz", "no directory absent");
@@ -179,7 +189,7 @@ TEST_F(CliTest, MisuseExitsWithTwo) {
 }
 
 TEST_F(CliTest, BenchMakesUpFeedsAndPrintsOnlyJson) {
-  const std::string bench = "bench --interpret --seconds 0 --json --out out.npy ";
+  const std::string bench = "bench --seconds 0 --json --out out.npy ";
   const Outcome outcome = Kiln(bench + "model.pbtxt");
   EXPECT_THAT(outcome.out, MatchesRegex(R"(\{"first_ms": [0-9.e-]+, "median_ms": [0-9.e-]+, )"
                                         R"("p99_ms": [0-9.e-]+, "runs": 1\})"
@@ -208,9 +218,8 @@ Unsupported ops:
 }
 
 TEST_F(CliTest, Explains) {
-  EXPECT_EQ(
-      Succeeds("explain --interpret model.pbtxt --place 'body/*=Device1' --place 'head/*=Device0'"),
-      R"(Device0 (/device:CPU:0): 1 cluster
+  EXPECT_EQ(Succeeds("explain model.pbtxt --place 'body/*=Device1' --place 'head/*=Device0'"),
+            R"(Device0 (/device:CPU:0): 1 cluster
   cluster 1: 1 node
     nodes: head/y
     reads: body/dot:0
@@ -225,7 +234,7 @@ Device1 (/device:CPU:1): 1 cluster
 }
 
 TEST_F(CliTest, UsesADaemon) {
-  ASSERT_OK_AND_ASSIGN(const auto engine, Engine::Create({.interpret = true}));
+  ASSERT_OK_AND_ASSIGN(const auto engine, Engine::Create({}));
   ASSERT_OK_AND_ASSIGN(const auto daemon, Daemon::Start(*engine, {.listen = "127.0.0.1:0"}));
   const std::string server = " --server " + daemon->address();
   const std::string run = "run model.pbtxt --feed 'x=[[1,2],[3,4]]'" + server;
