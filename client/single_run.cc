@@ -127,8 +127,11 @@ class SingleRun final : public ResultStream::Source {
   // The lost run may have had its effects, and a caller must not see a result twice.
   bool MayRetry(const absl::Status& failure) const {
     if (!absl::IsUnavailable(failure) || delivered_) return false;
-    const std::optional<v1::GraphInfo> info = connection_->Recall(graph_);
-    return info && info->stateless() && retries_ < connection_->options().max_retries;
+    if (retries_ >= connection_->options().max_retries) return false;
+    // A graph sent with its first run may have gone down a connection that was dead already.
+    if (!connection_->Recall(graph_) && !connection_->Register(graph_, patience_).ok())
+      return false;
+    return connection_->Recall(graph_).value_or(v1::GraphInfo()).stateless();
   }
 
   const std::shared_ptr<Connection> connection_;

@@ -14,7 +14,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
-#include "proto/health.pb.h"
 #include "server/rpc/services.h"
 
 namespace kiln {
@@ -44,8 +43,7 @@ void EnableHealthAndReflection() {
   [[maybe_unused]] static const bool kOnce = [] {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    // gRPC's health service brings no descriptors. This links ours in, for reflection to find.
-    return grpc::health::v1::HealthCheckRequest::descriptor() != nullptr;
+    return true;
   }();
 }
 

@@ -44,7 +44,6 @@ class RetryTest : public testing::Test, public v1::Kiln::Service {
     builder.RegisterService(this);
     const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
     const Client client(absl::StrCat("127.0.0.1:", port));
-    KILN_RETURN_IF_ERROR(client.Register(graph_));
     return client.Run(graph_, {.fetches = {"y"}}).Collect().status();
   }
 

@@ -1,3 +1,4 @@
+#include "google/protobuf/descriptor.h"
 #include "server/rpc/errors.h"
 #include "tests/server/rpc/daemon_fixture.h"
 
@@ -48,6 +49,13 @@ TEST_F(DaemonTest, CountsRequestsAndCacheLookups) {
                     HasSubstr("kiln_cache_misses_total{cache=\"program\"} 1\n"),
                     HasSubstr("kiln_device_busy_seconds_total{device=\"/device:CPU:1\"} 0\n"),
                     HasSubstr("\nkiln_compile_seconds_total ")));
+}
+
+TEST(ReflectionTest, FindsEveryService) {
+  for (const char* name : {"kiln.v1.Kiln", "tensorflow.MasterService", "grpc.health.v1.Health"}) {
+    EXPECT_NE(google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(name), nullptr)
+        << name;
+  }
 }
 
 TEST(ErrorTextTest, IsShortAsciiThatKeepsBothEnds) {
