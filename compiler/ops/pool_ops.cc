@@ -74,9 +74,9 @@ void MaxPool(OpContext& op, int spatial, DimSpan ksize, DimSpan strides) {
     return op.Output(0, FromChannelsLast(op, ReduceMax(Reshape(image, runs), {-1})));
   }
   const Value lowest = LowestFinite(image);
-  const Value ordered = Select(image > lowest, image, lowest);  // TensorFlow's pools skip NaN.
-  const Value patches = Patches(ordered, SlidePool(op, image, ksize, strides), lowest);
-  op.Output(0, FromChannelsLast(op, ReducePatches(kMax, patches)));
+  const Value patches = Patches(image, SlidePool(op, image, ksize, strides), lowest);
+  const Value ordered = Select(patches > lowest, patches, lowest);  // TensorFlow's pools skip NaN.
+  op.Output(0, FromChannelsLast(op, ReducePatches(kMax, ordered)));
 }
 
 template <int kSpatial>
