@@ -178,11 +178,11 @@ std::vector<KernelSpec> KernelsOf(const Graph& graph, NodeId id) {
 
 }  // namespace
 
-Schedule Fuse(Graph graph, Fusion fusion) {
+KernelSchedule Fuse(Graph graph, Fusion fusion) {
   std::vector<bool> stored = BufferChooser(graph, fusion).Choose();
 
   // Backwards, as building a kernel may find that an earlier node needs one too.
-  std::vector<std::vector<Step>> steps_at(graph.size());
+  std::vector<std::vector<Action>> steps_at(graph.size());
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!stored[id]) continue;
     const Node& node = graph[id];
@@ -207,8 +207,8 @@ Schedule Fuse(Graph graph, Fusion fusion) {
         ResultStep{index, ViewOf(graph, id)});
   }
 
-  Schedule schedule{std::move(graph)};
-  for (std::vector<Step>& steps : steps_at)
+  KernelSchedule schedule{std::move(graph)};
+  for (std::vector<Action>& steps : steps_at)
     std::ranges::move(steps, std::back_inserter(schedule.steps));
   return schedule;
 }

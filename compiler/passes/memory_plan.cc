@@ -37,7 +37,7 @@ class FirstFit {
   std::map<int64_t, int64_t> gaps_ = {{0, std::numeric_limits<int64_t>::max()}};  // Begin to end.
 };
 
-std::vector<NodeId> BuffersOf(const Step& step) {
+std::vector<NodeId> BuffersOf(const Action& step) {
   std::vector<NodeId> buffers;
   if (const auto* kernel = std::get_if<Kernel>(&step)) {
     for (const Access& access : kernel->accesses) {
@@ -51,11 +51,11 @@ std::vector<NodeId> BuffersOf(const Step& step) {
 
 }  // namespace
 
-absl::StatusOr<MemoryPlan> PlanMemory(const Schedule& schedule) {
+absl::StatusOr<MemoryPlan> PlanMemory(const KernelSchedule& schedule) {
   const Graph& graph = schedule.graph;
   std::vector<int> uses_left(graph.size());
   std::vector<bool> is_result(graph.size());
-  for (const Step& step : schedule.steps) {
+  for (const Action& step : schedule.steps) {
     for (NodeId buffer : BuffersOf(step)) ++uses_left[buffer];
     if (const auto* result = std::get_if<ResultStep>(&step)) is_result[result->value.buffer] = true;
   }
@@ -65,7 +65,7 @@ absl::StatusOr<MemoryPlan> PlanMemory(const Schedule& schedule) {
   };
   MemoryPlan plan;
   FirstFit arena;
-  for (const Step& step : schedule.steps) {
+  for (const Action& step : schedule.steps) {
     const auto* kernel = std::get_if<Kernel>(&step);
     const NodeId output = kernel != nullptr ? kernel->output() : -1;
     if (output >= 0 && !is_result[output] && !plan.offsets.contains(output)) {

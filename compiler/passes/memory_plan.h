@@ -16,6 +16,6 @@ struct MemoryPlan {
 };
 
 // Buffers share bytes only if no step needs both. Fails if the arena could never be allocated.
-absl::StatusOr<MemoryPlan> PlanMemory(const Schedule& schedule);
+absl::StatusOr<MemoryPlan> PlanMemory(const KernelSchedule& schedule);
 
 }  // namespace kiln

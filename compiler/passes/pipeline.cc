@@ -85,8 +85,8 @@ absl::Status Validate(const PassOptions& options) {
                : absl::OkStatus();
 }
 
-absl::StatusOr<Schedule> RunPipeline(Graph graph, const PassContext& context,
-                                     const PassOptions& options) {
+absl::StatusOr<KernelSchedule> RunPipeline(Graph graph, const PassContext& context,
+                                           const PassOptions& options) {
   const auto enabled = [&](const char* name) {
     return std::ranges::count(options.disabled, name) == 0;
   };
@@ -100,7 +100,7 @@ absl::StatusOr<Schedule> RunPipeline(Graph graph, const PassContext& context,
     KILN_RETURN_IF_ERROR(dumper.Write(std::string(pass.name) + ".kir", print));
     KILN_RETURN_IF_ERROR(Annotate(Verify(graph), pass.name));
   }
-  Schedule schedule = Fuse(std::move(graph), enabled(kFuse) ? Fusion::kOn : Fusion::kOff);
+  KernelSchedule schedule = Fuse(std::move(graph), enabled(kFuse) ? Fusion::kOn : Fusion::kOff);
   KILN_RETURN_IF_ERROR(dumper.Write("schedule.txt", [&] { return Print(schedule); }));
   return schedule;
 }

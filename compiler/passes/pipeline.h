@@ -17,7 +17,7 @@ std::vector<std::string> OptionalPasses();
 absl::Status Validate(const PassOptions& options);
 
 // Runs the passes, verifying the graph after each, and then fuses it.
-absl::StatusOr<Schedule> RunPipeline(Graph graph, const PassContext& context,
-                                     const PassOptions& options);
+absl::StatusOr<KernelSchedule> RunPipeline(Graph graph, const PassContext& context,
+                                           const PassOptions& options);
 
 }  // namespace kiln

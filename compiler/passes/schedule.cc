@@ -80,9 +80,9 @@ std::string Describe(const Kernel& kernel) {
                       absl::StrJoin(loops, ","), "]");
 }
 
-std::string Print(const Schedule& schedule) {
+std::string Print(const KernelSchedule& schedule) {
   std::string text;
-  for (const Step& step : schedule.steps) {
+  for (const Action& step : schedule.steps) {
     text += std::visit([](const auto& alternative) { return PrintStep(alternative); }, step);
   }
   return text;

@@ -88,12 +88,12 @@ struct ResultStep {
   BufferView value;
 };
 
-using Step = std::variant<Kernel, CheckStep, ResultStep>;
+using Action = std::variant<Kernel, CheckStep, ResultStep>;
 
 // A buffer is named by a node of `graph`: a param, a constant, or one that kernels write.
-struct Schedule {
+struct KernelSchedule {
   Graph graph;
-  std::vector<Step> steps;
+  std::vector<Action> steps;
 };
 
 // The reduce, scan or dot of `body`; null if it has none.
@@ -102,6 +102,6 @@ const Instruction* FindAnchor(const Body& body);
 std::string Print(const Body& body);
 // One line, such as "packed_dot add max [r49,c512,k4608]".
 std::string Describe(const Kernel& kernel);
-std::string Print(const Schedule& schedule);
+std::string Print(const KernelSchedule& schedule);
 
 }  // namespace kiln

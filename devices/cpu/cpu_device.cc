@@ -47,14 +47,15 @@ class CpuDevice final : public Device {
                   recipe, sources, [&] { return Fold(std::move(recipe), sources); });
             },
     };
-    KILN_ASSIGN_OR_RETURN(Schedule schedule, RunPipeline(std::move(cluster), context, passes_));
+    KILN_ASSIGN_OR_RETURN(KernelSchedule schedule,
+                          RunPipeline(std::move(cluster), context, passes_));
     return Load(std::move(schedule));
   }
 
   KernelCacheStats kernel_cache_stats() const override { return {hits_, misses_}; }
 
  private:
-  absl::StatusOr<std::unique_ptr<Executable>> Load(Schedule schedule) {
+  absl::StatusOr<std::unique_ptr<Executable>> Load(KernelSchedule schedule) {
     std::vector<CodeRequest> requests;
     KILN_ASSIGN_OR_RETURN(auto executable, NewCpuExecutable(std::move(schedule), target_, *workers_,
                                                             arenas_, requests));

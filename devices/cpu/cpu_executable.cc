@@ -38,7 +38,7 @@ struct AllocateStep {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(Schedule schedule, const MemoryPlan& memory, const Target& target,
+  CpuExecutable(KernelSchedule schedule, const MemoryPlan& memory, const Target& target,
                 WorkerPool& workers, ArenaPool& arenas, std::vector<CodeRequest>& requests)
       : graph_(std::move(schedule.graph)),
         workers_(workers),
@@ -48,7 +48,7 @@ class CpuExecutable final : public Executable {
         constants_(graph_.size()) {
     for (NodeId id = 0; id < graph_.size(); ++id)
       constants_[id] = AddressOf(graph_[id].attrs.value.data());
-    for (Step& step : schedule.steps) {
+    for (Action& step : schedule.steps) {
       if (auto* check = std::get_if<CheckStep>(&step)) steps_.emplace_back(std::move(*check));
       if (auto* result = std::get_if<ResultStep>(&step)) steps_.emplace_back(std::move(*result));
       const auto* kernel = std::get_if<Kernel>(&step);
@@ -164,7 +164,7 @@ class CpuExecutable final : public Executable {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(Schedule schedule,
+absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(KernelSchedule schedule,
                                                              const Target& target,
                                                              WorkerPool& workers, ArenaPool& arenas,
                                                              std::vector<CodeRequest>& requests) {

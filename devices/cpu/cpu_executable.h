@@ -14,7 +14,7 @@ namespace kiln {
 
 // Plans the memory of `schedule` and binds its kernels. It may run once `requests`, to which this
 // adds, have been resolved. The pools must outlive it.
-absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(Schedule schedule,
+absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(KernelSchedule schedule,
                                                              const Target& target,
                                                              WorkerPool& workers, ArenaPool& arenas,
                                                              std::vector<CodeRequest>& requests);

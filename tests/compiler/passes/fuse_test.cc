@@ -15,7 +15,7 @@ using ::testing::ElementsAre;
 
 std::vector<std::string> KernelsOf(absl::string_view text, Fusion fusion = Fusion::kOn) {
   std::vector<std::string> kernels;
-  for (const Step& step : Fuse(Parse(text), fusion).steps) {
+  for (const Action& step : Fuse(Parse(text), fusion).steps) {
     if (const auto* kernel = std::get_if<Kernel>(&step)) kernels.push_back(Describe(*kernel));
   }
   return kernels;
