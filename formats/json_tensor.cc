@@ -109,7 +109,7 @@ bool StoreFloat(const Json& value, Tensor& tensor, int64_t index) {
 
 bool StoreInteger(const Json& value, Tensor& tensor, int64_t index) {
   constexpr double kLargestExactDouble = 0x1p53;
-  if (!value.is_number() && !(value.is_boolean() && tensor.dtype() == DType::kBool)) return false;
+  if (value.is_string() || (value.is_boolean() && tensor.dtype() != DType::kBool)) return false;
   const double number = value.is_boolean() ? value.get<bool>() : value.get<double>();
   if (value.is_number_float() &&
       (number != std::trunc(number) || std::abs(number) > kLargestExactDouble)) {

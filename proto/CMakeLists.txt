@@ -24,7 +24,6 @@ target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
 kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)
 
 # The services are apart, so that reading a graph does not link gRPC.
-unset(re2_FOUND CACHE)  # Left by earlier configurations, and it stops gRPC from finding RE2.
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED)
 

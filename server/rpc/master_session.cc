@@ -104,7 +104,6 @@ absl::Status MasterSession::ReleaseCallable(int64_t handle) {
   return callables_.erase(handle) > 0 ? absl::OkStatus() : UnknownCallable(handle);
 }
 
-template <typename Names>
 absl::StatusOr<MasterSession::Callable> MasterSession::Prepare(std::vector<std::string> feeds,
                                                                const Names& fetches,
                                                                const Names& targets,

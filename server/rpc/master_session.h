@@ -45,13 +45,14 @@ class MasterSession {
   void Close() { closed_ = true; }
 
  private:
+  using Names = google::protobuf::RepeatedPtrField<std::string>;
+
   struct Callable {
     std::shared_ptr<const Program> program;
     std::vector<std::string> feeds;
     proto::RunOptions options;
   };
 
-  template <typename Names>
   absl::StatusOr<Callable> Prepare(std::vector<std::string> feeds, const Names& fetches,
                                    const Names& targets, const proto::RunOptions& options);
   absl::StatusOr<std::vector<Tensor>> Run(const Callable& callable,
