@@ -4,12 +4,32 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include "absl/strings/str_format.h"
 
 namespace kiln {
 namespace {
+
+// The kernel grants more memory than it has, and kills the process that then touches it all. So
+// only a count of our own can turn too many allocations into an error.
+std::atomic<int64_t> live_bytes = 0;
+
+int64_t PhysicalBytes() {
+  static const int64_t kBytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return kBytes;
+}
+
+bool Reserve(int64_t bytes, int64_t limit) {
+  int64_t live = live_bytes.load(std::memory_order_relaxed);
+  do {
+    if (live + bytes > limit) return false;
+  } while (!live_bytes.compare_exchange_weak(live, live + bytes, std::memory_order_relaxed));
+  return true;
+}
+
+void Release(int64_t bytes) { live_bytes.fetch_sub(bytes, std::memory_order_relaxed); }
 
 // Asks for huge pages on the part of a block that can have them. Weights and arenas are swept
 // whole on every run, and on small pages the sweep is bound by TLB misses.
@@ -22,22 +42,27 @@ void AdviseHugePages(void* block, size_t bytes) {
 
 }  // namespace
 
-int64_t MaxAllocationBytes() {
-  static const int64_t kLimit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2;
-  return kLimit;
-}
+int64_t MaxAllocationBytes() { return PhysicalBytes() / 2; }
 
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes) {
   if (bytes > MaxAllocationBytes()) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "%d bytes are over the limit of %d for one allocation", bytes, MaxAllocationBytes()));
   }
+  if (const int64_t limit = PhysicalBytes() / 8 * 7; !Reserve(bytes, limit)) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "%d more bytes would take all tensors together over the limit of %d", bytes, limit));
+  }
   void* block = nullptr;
   if (posix_memalign(&block, kBufferAlignment, std::max<int64_t>(bytes, 1)) != 0) {
+    Release(bytes);
     return absl::ResourceExhaustedError(absl::StrFormat("out of memory for %d bytes", bytes));
   }
   AdviseHugePages(block, bytes);
-  return std::shared_ptr<std::byte>(static_cast<std::byte*>(block), std::free);
+  return std::shared_ptr<std::byte>(static_cast<std::byte*>(block), [bytes](std::byte* data) {
+    std::free(data);
+    Release(bytes);
+  });
 }
 
 }  // namespace kiln

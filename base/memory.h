@@ -14,7 +14,8 @@ inline constexpr int64_t kBufferAlignment = 64;
 // The largest single allocation: half of the machine's memory.
 int64_t MaxAllocationBytes();
 
-// Uninitialised, aligned bytes, or RESOURCE_EXHAUSTED.
+// Uninitialised, aligned bytes, or RESOURCE_EXHAUSTED. The blocks that are alive may together take
+// seven eighths of the machine's memory. Thread-safe.
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes);
 
 }  // namespace kiln
