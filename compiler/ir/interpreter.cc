@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "base/element.h"
 #include "base/float_mode.h"
 #include "base/status.h"
 #include "compiler/ir/check.h"
+#include "compiler/ir/cost.h"
 #include "compiler/ir/scalar.h"
 #include "compiler/ir/view.h"
 
@@ -243,6 +245,22 @@ absl::StatusOr<Tensor> Interpreter::ValueOf(NodeId id) {
     stack.pop_back();
   }
   return values_.at(id);
+}
+
+double Interpreter::OperationsFor(NodeId id) const {
+  absl::flat_hash_set<NodeId> seen;
+  std::vector<NodeId> pending = {id};
+  double operations = 0;
+  while (!pending.empty()) {
+    const NodeId top = pending.back();
+    pending.pop_back();
+    const Node& node = graph_[top];
+    if (node.prim == Prim::kConstant || values_.contains(top) || !seen.insert(top).second) continue;
+    // Unlike a kernel, the interpreter spells out views.
+    operations += static_cast<double>(node.type.size()) + CountOperations(graph_, node);
+    pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+  }
+  return operations;
 }
 
 absl::StatusOr<Tensor> Interpreter::Compute(const Node& node) const {

@@ -24,6 +24,9 @@ class Interpreter {
 
   absl::StatusOr<Tensor> ValueOf(NodeId id);
 
+  // Roughly, the work that ValueOf(id) has left to do. It cannot be interrupted.
+  double OperationsFor(NodeId id) const;
+
  private:
   absl::StatusOr<Tensor> Compute(const Node& node) const;
 

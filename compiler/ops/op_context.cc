@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "compiler/ir/interpreter.h"
 
@@ -12,6 +13,8 @@ namespace {
 
 // A `const` input describes a shape. A broadcast could make one of any size from a few bytes.
 constexpr int64_t kMaxConstantElements = 1 << 20;
+// The interpreter computes it, for up to a few seconds in which no deadline is noticed.
+constexpr double kMaxConstantOperations = 1 << 27;
 
 std::string Describe(RankRange rank) {
   if (rank.min == rank.max) return absl::StrCat(rank.min);
@@ -58,6 +61,11 @@ Tensor OpContext::ConstantInput(int index, RankRange rank) {
   if (input.size() > kMaxConstantElements) {
     Invalid("expected %s to have at most %d elements, got %s", op_.inputs[index].arg->name,
             kMaxConstantElements, Print(input.type()));
+  }
+  if (ok() && constants_.OperationsFor(input.id()) > kMaxConstantOperations) {
+    builder().Fail(absl::ResourceExhaustedError(absl::StrFormat(
+        "computing %s, which decides a shape, takes over the limit of %.0f operations",
+        op_.inputs[index].arg->name, kMaxConstantOperations)));
   }
   if (ok()) {
     absl::StatusOr<Tensor> value = constants_.ValueOf(input.id());

@@ -64,6 +64,17 @@ TEST_F(SessionTest, ATargetRunsItsChecks) {
   EXPECT_THAT(Fetch(session, spec, {Bool(false)}), StatusIs(kInvalidArgument, "\"check\""));
 }
 
+TEST_F(SessionTest, RefusesAShapeThatWouldTakeHoursToCompute) {
+  TestGraph graph;
+  graph.Input("x").Const("dims", Ints({2}, {10'000, 10'000})).Const("one", Floats({}, {1}));
+  graph.Op("ones", "Fill", {"dims", "one"}).Op("product", "MatMul", {"ones", "ones"});
+  graph.Const("axes", Ints({2}, {0, 1})).Op("largest", "Max", {"product", "axes"});
+  graph.Op("axis", "Cast", {"largest"}, {{"SrcT", DType::kF32}, {"DstT", DType::kI32}});
+  Session session(*engine_, graph.Op("y", "ExpandDims", {"x", "axis"}).Share());
+  EXPECT_THAT(Fetch(session, {{"x"}, {"y"}}, {Floats({}, {1})}),
+              StatusIs(kResourceExhausted, "\"y\" (ExpandDims): computing"));
+}
+
 TEST_F(SessionTest, PlansOncePerShapeAndDropsTheOldest) {
   for (const int64_t size : {1, 2, 1, 2, 3, 2, 1}) {
     ASSERT_THAT(Fetch(session_, negate_, {Floats({size}, std::vector<double>(size))}), IsOk());
