@@ -10,20 +10,28 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/interpreter.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
 namespace kiln {
 namespace {
 
+// Of interpreting one scale. A batch norm's takes a few dozen for each channel.
+constexpr double kMaxOperations = 1 << 20;
+
+bool Shifts(Prim prim) { return prim == Prim::kAdd || prim == Prim::kSub; }
+
 struct Chain {
   Value product;
   Value scale;  // One per channel; unset for 1.
   Value shift;  // One per channel; unset for 0.
+  bool ends_in_shift = false;
 
   // Applies `prim` with `constant` on its right.
   void Append(Prim prim, Value constant) {
-    if (prim == Prim::kAdd || prim == Prim::kSub) {
+    ends_in_shift = Shifts(prim);
+    if (ends_in_shift) {
       if (shift.is_set()) {
         shift = Binary(prim, shift, constant);
       } else {
@@ -71,7 +79,7 @@ class ScaleFolder {
   }
 
  private:
-  std::optional<Chain> Extend(Value x, NodeId id) const {
+  std::optional<Chain> Extend(Value x, NodeId id) {
     const Node& node = graph_[id];
     switch (node.prim) {
       case Prim::kDot:
@@ -97,30 +105,34 @@ class ScaleFolder {
   }
 
   // Continues the chain at operand `side`, if the other is a constant per channel.
-  std::optional<Chain> Step(Value x, const Node& node, int side) const {
+  std::optional<Chain> Step(Value x, const Node& node, int side) {
     const auto it = chains_.find(node.inputs[side]);
     if (it == chains_.end() || !constant_[node.inputs[1 - side]]) return std::nullopt;
     const std::optional<Value> constant = PerChannel(x.input(1 - side));
-    if (!constant || !IsSafe(node.prim, *constant)) return std::nullopt;
+    if (!constant) return std::nullopt;
     Chain chain = it->second;
+    // A batch norm shifts once after its scale. A further shift may be a guard such as 1e-9, which
+    // adding it to the first would round away.
+    if (Shifts(node.prim) && chain.ends_in_shift && chain.scale.is_set()) return std::nullopt;
     chain.Append(node.prim, *constant);
+    if (!Shifts(node.prim) && !IsKnownFinite(chain.scale)) return std::nullopt;
     return chain;
   }
 
   // An infinite scale would turn terms that cancel into NaN.
-  static bool IsSafe(Prim prim, Value constant) {
-    const Tensor* splat = SplatValue(constant.builder().graph(), constant.id());
-    const Node& node = constant.node();
-    const Tensor* known = node.prim == Prim::kConstant ? &node.attrs.value : splat;
-    return known == nullptr || std::ranges::all_of(known->ToDoubles(), [&](double value) {
-             return std::isfinite(prim == Prim::kDiv ? 1 / value : value);
-           });
+  bool IsKnownFinite(Value scale) {
+    if (!interpreter_) interpreter_.emplace(scale.builder().graph());
+    if (interpreter_->OperationsFor(scale.id()) > kMaxOperations) return false;
+    const absl::StatusOr<Tensor> values = interpreter_->ValueOf(scale.id());
+    return values.ok() &&
+           std::ranges::all_of(values->ToDoubles(), [](double x) { return std::isfinite(x); });
   }
 
   const Graph& graph_;
   const std::vector<bool> constant_;
   std::vector<NodeIds> users_;
   absl::flat_hash_map<NodeId, Chain> chains_;
+  std::optional<Interpreter> interpreter_;  // Over the new graph.
 };
 
 }  // namespace

@@ -89,6 +89,34 @@ TEST(FoldScalesTest, LeavesScalesThatAreNotFiniteOrNotPerChannel) {
     return z)"));
 }
 
+TEST(FoldScalesTest, LeavesAComputedScaleThatIsNotFinite) {
+  EXPECT_TRUE(IsLeftAlone(FoldScales, kBatchNorm + R"(
+    variance = constant f32[2] {4, 0}
+    deviation = sqrt variance
+    deviations = broadcast f32[1,2,2] deviation axes=[2]
+    z = div product deviations
+    return z)"));
+}
+
+TEST(FoldScalesTest, KeepsAGuardApartFromTheShiftBeforeIt) {
+  const std::string guarded = R"(
+    one = constant f32[1,2] {1, 2}
+    guard = constant f32[1,2] {1e-9, 1e-9}
+    difference = add negated one
+    y = add difference guard
+    return y)";
+  EXPECT_TRUE(Becomes(FoldScalesAndConstants, R"(
+    x = param f32[1,1]
+    w = constant f32[1,2] {1, 2}
+    product = dot x w
+    s = constant f32[1,2] {-1, -1}
+    negated = mul product s)" + guarded,
+                      R"(
+    x = param f32[1,1]
+    w = constant f32[1,2] {-1, -2}
+    negated = dot x w)" + guarded));
+}
+
 TEST(AssignLayoutsTest, PacksTheRightSideIntoPanels) {
   EXPECT_TRUE(Becomes(AssignLayouts, R"(
     a = param f32[2,3]
