@@ -4,11 +4,14 @@
 #include <string>
 #include <utility>
 
+#include "absl/synchronization/mutex.h"
 #include "base/status.h"
 
 namespace kiln {
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const EngineOptions& options) {
+  // Debian's Abseil checks every lock for deadlocks, at a cost to every run.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   KILN_ASSIGN_OR_RETURN(std::vector<Lane> lanes, NewLanes(options));
   return std::make_unique<Engine>(std::move(lanes), options.limits);
 }

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "server/engine/engine_flags.h"
@@ -70,8 +69,6 @@ absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonO
 }  // namespace kiln
 
 int main(int argc, char** argv) {
-  // Debian's Abseil checks every lock for deadlocks, at a cost to every request.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   CLI::App app("Runs TensorFlow graphs for gRPC clients.", "kilnd");
   kiln::DaemonOptions options;
   kiln::EngineOptions engine_options;
