@@ -31,7 +31,9 @@ class LoopEmitter {
  public:
   LoopEmitter(const LoopFamily& family, Code& code)
       : family_(family), body_(family.body), lanes_(family.lanes), code_(code) {
+    uses_.resize(body_.size());
     for (const Instruction& instruction : body_) {
+      for (int operand : instruction.operands) ++uses_[operand];
       const bool moves =
           instruction.access >= 0 && family.lane_steps[instruction.access] != LaneStep::kNone;
       varies_by_lane_.push_back(
@@ -174,7 +176,10 @@ class LoopEmitter {
     std::memcpy(&identity, scalar.data(), scalar.bytes());
     const Variable total(code_.Bits(anchor.dtype, lanes_, identity));
     ForEachReduced(std::move(outside), [&](Point at) {
-      const Expr next = Combine(anchor, *total, Evaluate(anchor.operands[0], at));
+      const int term = anchor.operands[0];
+      const Expr next = anchor.combiner == Prim::kAdd && IsFusableProduct(term)
+                            ? Fma(Factor(term, 0, at), Factor(term, 1, at), *total)
+                            : Combine(anchor, *total, Evaluate(term, at));
       total.Set(at.across_reduced && at.mask.is_set() ? Select(at.mask, next, *total) : next);
       each(at, next);
     });
@@ -229,6 +234,10 @@ class LoopEmitter {
         return Load(instruction, at);
       case Prim::kReduce:
         return Reduce(instruction, at);
+      case Prim::kAdd:
+      case Prim::kSub:
+        if (const Expr fused = FusedSum(instruction, at); fused.is_set()) return fused;
+        [[fallthrough]];
       default:
         std::vector<Expr> operands;
         for (int operand : instruction.operands) operands.push_back(Evaluate(operand, at));
@@ -238,6 +247,28 @@ class LoopEmitter {
         }
         return EmitElementwise(instruction.prim, instruction.dtype, operands);
     }
+  }
+
+  // A product that has another reader must round, or the two would see different values.
+  bool IsFusableProduct(int index) const {
+    const Instruction& product = body_[index];
+    return product.prim == Prim::kMul && uses_[index] == 1 && !IsHalf(product.dtype);
+  }
+
+  Expr Factor(int product, int i, Point& at) { return Evaluate(body_[product].operands[i], at); }
+
+  // An FMA, if just one side is a product. With two, only one would be rounded, and a * a - b * b
+  // could be negative for equal a and b.
+  Expr FusedSum(const Instruction& sum, Point& at) {
+    const bool on_left = body_[sum.operands[0]].prim == Prim::kMul;
+    const int product = sum.operands[on_left ? 0 : 1];
+    const int other = sum.operands[on_left ? 1 : 0];
+    if (!IsFusableProduct(product) || body_[other].prim == Prim::kMul) return {};
+    const Expr a = Factor(product, 0, at);
+    const Expr b = Factor(product, 1, at);
+    const Expr c = Evaluate(other, at);
+    if (sum.prim == Prim::kAdd) return Fma(a, b, c);
+    return on_left ? Fma(a, b, -c) : Fma(-a, b, c);
   }
 
   // Memory.
@@ -313,6 +344,7 @@ class LoopEmitter {
   const Body& body_;
   const int lanes_;
   Code& code_;
+  std::vector<int> uses_;             // Of each instruction.
   std::vector<bool> varies_by_lane_;  // Of each instruction.
   Expr columns_;
   std::vector<Expr> reduced_extents_;

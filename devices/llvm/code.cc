@@ -120,11 +120,7 @@ Expr Variable::operator*() const {
 
 void Variable::Set(Expr value) const { Ir(slot_).CreateStore(value.value, slot_.value); }
 
-Code::Code(const Target& target) : target_(target), impl_(std::make_unique<Impl>()) {
-  llvm::FastMathFlags flags;
-  flags.setAllowContract();
-  impl_->ir.setFastMathFlags(flags);
-}
+Code::Code(const Target& target) : target_(target), impl_(std::make_unique<Impl>()) {}
 
 Code::~Code() = default;
 

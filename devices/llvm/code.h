@@ -105,7 +105,7 @@ class Code {
 };
 
 // A primitive that LLVM has an instruction or intrinsic for. kMax and kMin give their second
-// operand if either is NaN. A product and a sum may contract to an FMA.
+// operand if either is NaN.
 Expr Native(Prim prim, Expr x);
 Expr Native(Prim prim, Term a, Term b);
 Expr Fma(Expr a, Term b, Term c);

@@ -147,6 +147,18 @@ TEST(CpuDeviceTest, AnInterruptionEndsALongKernel) {
   EXPECT_EQ(kernels, 0);
 }
 
+TEST(CpuDeviceTest, EqualProductsCancelExactly) {
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
+    a = param f32[3]
+    b = param f32[3]
+    aa = mul a a
+    bb = mul b b
+    gap = sub aa bb
+    return gap)"));
+  const Tensor x = MakeTensor(DType::kF32, {3}, {0.1, 0.7, 3.3});
+  EXPECT_TRUE(AgreesWithInterpreter(*NewTestCpu(), graph, {x, x}, 0));
+}
+
 TEST(CpuDeviceTest, MovesStrings) {
   ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
     x = param string[2]
