@@ -7,7 +7,16 @@
 namespace kiln {
 namespace {
 
-enum class Kind : uint8_t { kUnsupported, kBool, kSigned, kUnsigned, kFloat, kString };
+enum class Kind : uint8_t {
+  kUnsupported,
+  kBool,
+  kSigned,
+  kUnsigned,
+  kFloat,
+  kComplex,
+  kString,
+  kHandle
+};
 
 struct Info {
   DType dtype = DType::kInvalid;
@@ -32,17 +41,17 @@ constexpr Info kTypes[] = {
     {DType::kF32, "float32", "f32", Kind::kFloat, 4},
     {DType::kF64, "float64", "f64", Kind::kFloat, 8},
     {DType::kString, "string", "string", Kind::kString, sizeof(void*)},
+    {DType::kC64, "complex64", "c64", Kind::kComplex, 8},
+    {DType::kC128, "complex128", "c128", Kind::kComplex, 16},
+    {DType::kResource, "resource", "resource", Kind::kHandle, sizeof(void*)},
+    {DType::kVariant, "variant", "variant", Kind::kHandle, sizeof(void*)},
     {DType::kToken, "token", "token"},
     // Named only so that a refusal can say what it met.
-    {DType{8}, "complex64", "complex64"},
     {DType{11}, "qint8", "qint8"},
     {DType{12}, "quint8", "quint8"},
     {DType{13}, "qint32", "qint32"},
     {DType{15}, "qint16", "qint16"},
     {DType{16}, "quint16", "quint16"},
-    {DType{18}, "complex128", "complex128"},
-    {DType{20}, "resource", "resource"},
-    {DType{21}, "variant", "variant"},
 };
 
 constexpr auto kByNumber = [] {
@@ -55,7 +64,11 @@ const Info& InfoOf(DType dtype) { return kByNumber[static_cast<uint8_t>(dtype)];
 
 }  // namespace
 
-bool IsSupported(DType dtype) { return InfoOf(dtype).kind != Kind::kUnsupported; }
+bool IsSupported(DType dtype) { return IsMovable(dtype) && !IsHandle(dtype); }
+bool IsHandle(DType dtype) { return InfoOf(dtype).kind == Kind::kHandle; }
+bool IsBoxed(DType dtype) { return dtype == DType::kString || IsHandle(dtype); }
+bool IsComplex(DType dtype) { return InfoOf(dtype).kind == Kind::kComplex; }
+bool IsMovable(DType dtype) { return SizeOf(dtype) > 0 && !IsComplex(dtype); }
 bool IsFloat(DType dtype) { return InfoOf(dtype).kind == Kind::kFloat; }
 bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 bool IsSigned(DType dtype) { return InfoOf(dtype).kind == Kind::kSigned; }

@@ -19,18 +19,29 @@ enum class DType : uint8_t {
   kI16 = 5,
   kI8 = 6,
   kString = 7,
+  kC64 = 8,
   kI64 = 9,
   kBool = 10,
   kBF16 = 14,
   kU16 = 17,
+  kC128 = 18,
   kF16 = 19,
+  kResource = 20,
+  kVariant = 21,
   kU32 = 22,
   kU64 = 23,
   kToken = 99,  // Orders effects in the IR, and holds no data.
 };
 
-// Whether a Tensor can hold `dtype`.
+// Whether `dtype` is plain data, which files and messages can carry too.
 bool IsSupported(DType dtype);
+// Resource or variant: the elements refer to Objects, and never leave the process.
+bool IsHandle(DType dtype);
+// A string or a handle: each element is a pointer.
+bool IsBoxed(DType dtype);
+bool IsComplex(DType dtype);
+// Whether the IR has values of `dtype`, if only to move them.
+bool IsMovable(DType dtype);
 bool IsFloat(DType dtype);
 bool IsHalf(DType dtype);      // float16 or bfloat16.
 bool IsSigned(DType dtype);    // A signed integer.
@@ -38,7 +49,7 @@ bool IsUnsigned(DType dtype);  // An unsigned integer; bool is not one.
 bool IsInteger(DType dtype);
 bool IsNumeric(DType dtype);  // A float or an integer.
 
-// Bytes per element; 0 for tokens and unsupported types.
+// Bytes per element; 0 for tokens and for types that no tensor can hold.
 int SizeOf(DType dtype);
 
 // The unsigned integer type of `bytes` bytes: 1, 2, 4 or 8.

@@ -32,14 +32,14 @@ std::string Shortest(Float value) {
 }  // namespace
 
 absl::StatusOr<Tensor> Tensor::Allocate(TensorType type) {
-  if (!IsSupported(type.dtype) && type.dtype != DType::kToken) {
+  if (SizeOf(type.dtype) == 0 && type.dtype != DType::kToken) {
     return absl::UnimplementedError(
         absl::StrCat("tensors of ", Name(type.dtype), " are not supported"));
   }
   KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
   absl::StatusOr<std::shared_ptr<std::byte>> data = AllocateBytes(type.bytes());
   if (!data.ok()) return Annotate(data.status(), Print(type));
-  if (type.dtype == DType::kString) std::memset(data->get(), 0, type.bytes());
+  if (IsBoxed(type.dtype)) std::memset(data->get(), 0, type.bytes());
   return Wrap(std::move(type), *std::move(data));
 }
 
@@ -82,6 +82,26 @@ Tensor Tensor::FromStrings(Dims dims, std::vector<std::string> values) {
               {storage, reinterpret_cast<std::byte*>(storage->elements.data())});
 }
 
+Tensor Tensor::FromObjects(TensorType type, std::vector<std::shared_ptr<Object>> objects) {
+  KILN_CHECK(IsHandle(type.dtype) && type.size() == objects.size());
+  struct Storage {
+    std::vector<std::shared_ptr<Object>> objects;
+    absl::InlinedVector<Object*, 1> elements;
+  };
+  auto storage = std::make_shared<Storage>();
+  storage->objects = std::move(objects);
+  for (const auto& object : storage->objects) storage->elements.push_back(object.get());
+  return Wrap(std::move(type), {storage, reinterpret_cast<std::byte*>(storage->elements.data())});
+}
+
+Tensor Tensor::FromObject(DType dtype, std::shared_ptr<Object> object) {
+  return FromObjects({dtype}, {std::move(object)});
+}
+
+Object* Tensor::ObjectAt(int64_t index) const {
+  return IsHandle(dtype()) ? reinterpret_cast<Object* const*>(data())[index] : nullptr;
+}
+
 absl::string_view Tensor::raw() const {
   return {reinterpret_cast<const char*>(data()), static_cast<size_t>(bytes())};
 }
@@ -108,10 +128,24 @@ std::vector<int64_t> Tensor::ToInts() const {
 
 Tensor Tensor::Reshaped(Dims dims) const {
   KILN_CHECK(NumElements(dims) == size());
-  return Wrap({dtype(), std::move(dims)}, data_);
+  Tensor reshaped = Wrap({dtype(), std::move(dims)}, data_);
+  reshaped.is_weight_ = is_weight_;
+  return reshaped;
 }
 
-Tensor Tensor::OwningStrings() const {
+Tensor Tensor::Part(int64_t first, Dims dims) const {
+  KILN_CHECK(first >= 0 && first + NumElements(dims) <= size());
+  return Wrap({dtype(), std::move(dims)}, {data_, data_.get() + first * SizeOf(dtype())});
+}
+
+Tensor Tensor::OwningElements() const {
+  if (IsHandle(dtype())) {
+    std::vector<std::shared_ptr<Object>> objects(size());
+    for (int64_t i = 0, n = size(); i < n; ++i) {
+      if (Object* object = ObjectAt(i)) objects[i] = object->shared_from_this();
+    }
+    return FromObjects(type_, std::move(objects));
+  }
   if (dtype() != DType::kString) return *this;
   std::vector<std::string> strings;
   strings.reserve(size());
@@ -133,6 +167,10 @@ std::string PrintElement(const Tensor& tensor, int64_t index) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::kString) {
     return absl::StrCat("\"", absl::CEscape(tensor.StringAt(index)), "\"");
+  }
+  if (IsHandle(dtype)) {
+    const Object* object = tensor.ObjectAt(index);
+    return object != nullptr ? object->Describe() : "nothing";
   }
   if (dtype == DType::kBool) return tensor.IntAt(index) != 0 ? "true" : "false";
   if (dtype == DType::kF64) return Shortest(tensor.DoubleAt(index));

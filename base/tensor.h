@@ -10,6 +10,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "base/dtype.h"
+#include "base/object.h"
 #include "base/shape.h"
 
 namespace kiln {
@@ -17,14 +18,14 @@ namespace kiln {
 // A handle to a dense, row-major array in host memory. Copies share the elements, which only the
 // creator writes, before it hands the tensor on; so a tensor may be read from any thread.
 //
-// An element of a string tensor is a pointer to a std::string, or null for the empty string. Code
-// that only moves data therefore moves strings like any 8-byte value, and calls OwningStrings on
-// the result while the sources are alive.
+// An element of a string tensor is a pointer to a std::string, or null for the empty string; one of
+// a resource or variant tensor points to an Object, or is null. Code that only moves data therefore
+// moves them like any 8-byte value, and calls OwningElements on the result while the sources live.
 class Tensor {
  public:
   Tensor() = default;  // No tensor: has_value() is false.
 
-  // Uninitialised elements, or empty strings. Fails on a bad type, or for lack of memory.
+  // Uninitialised elements, or null pointers. Fails on a bad type, or for lack of memory.
   static absl::StatusOr<Tensor> Allocate(TensorType type);
   // Wraps elements that stay valid, and aligned to their size, for as long as `data` is held.
   static Tensor Wrap(TensorType type, std::shared_ptr<std::byte> data);
@@ -34,6 +35,9 @@ class Tensor {
   static Tensor FromDoubles(TensorType type, absl::Span<const double> values);
   static Tensor FromInts(TensorType type, absl::Span<const int64_t> values);
   static Tensor FromStrings(Dims dims, std::vector<std::string> values);
+
+  static Tensor FromObjects(TensorType type, std::vector<std::shared_ptr<Object>> objects);
+  static Tensor FromObject(DType dtype, std::shared_ptr<Object> object);  // A scalar.
 
   bool has_value() const { return data_ != nullptr; }
   const TensorType& type() const { return type_; }
@@ -51,18 +55,30 @@ class Tensor {
   double DoubleAt(int64_t index) const;
   int64_t IntAt(int64_t index) const;  // A uint64 keeps its bits.
   absl::string_view StringAt(int64_t index) const;
+  Object* ObjectAt(int64_t index) const;
 
   std::vector<double> ToDoubles() const;
   std::vector<int64_t> ToInts() const;
 
   // The same elements under other dims of the same size.
   Tensor Reshaped(Dims dims) const;
-  // For a string tensor, a copy that depends on no other tensor's strings. Otherwise, itself.
-  Tensor OwningStrings() const;
+  // `dims` many elements from number `first` on, sharing their bytes.
+  Tensor Part(int64_t first, Dims dims) const;
+  // For boxed elements, a copy that depends on no other tensor. Otherwise, itself.
+  Tensor OwningElements() const;
+
+  // Whether no other Tensor has these bytes, so that this one's holder may write to them.
+  bool is_unshared() const { return data_.use_count() == 1; }
+
+  // A hint that this very value will come again in later runs, so that it is worth making plans
+  // for it as for a constant. It belongs to the handle, not to the elements.
+  bool is_weight() const { return is_weight_; }
+  void set_is_weight(bool is_weight) { is_weight_ = is_weight; }
 
  private:
   TensorType type_;
   std::shared_ptr<std::byte> data_;
+  bool is_weight_ = false;
 };
 
 // Whether types and elements are the same, bit for bit.

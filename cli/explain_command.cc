@@ -31,6 +31,11 @@ std::string Reason(const OpGraph& graph, const Partition& partition, const Bound
   const std::string& producer = graph.node(boundary.source.node).name;
   const std::string& consumer = graph.node(boundary.consumer).name;
   switch (boundary.reason) {
+    case Boundary::Reason::kHostOp:
+      return absl::StrFormat("%s runs on the host",
+                             partition.clusters[boundary.from].is_host ? producer : consumer);
+    case Boundary::Reason::kOtherCondition:
+      return absl::StrFormat("%s runs in fewer cases than %s", consumer, producer);
     case Boundary::Reason::kOtherDevice:
       return absl::StrFormat("%s needs %s, which is on Device%d", consumer, producer,
                              partition.clusters[boundary.from].device);
@@ -82,7 +87,7 @@ absl::Status ExplainCommand(const ExplainFlags& flags) {
         Count(std::ranges::count(partition.clusters, device, &Cluster::device), "cluster"));
     for (int number = 0; number < partition.clusters.size(); ++number) {
       if (partition.clusters[number].device != device) continue;
-      PrintCluster(*job.graph, partition, number, flags.all);
+      PrintCluster(program->graph(), partition, number, flags.all);
     }
   }
   return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include "cli/model.h"
 #include "cli/notice.h"
 #include "compiler/import/graph_def.h"
+#include "compiler/partition/expand.h"
 #include "compiler/partition/prune.h"
 
 namespace kiln {
@@ -107,7 +108,8 @@ absl::Status SupplyMissingFeeds(Job& job, MissingFeeds missing) {
   KILN_ASSIGN_OR_RETURN(const Cut cut,
                         FindCut(graph, job.spec.feeds, job.spec.fetches, job.spec.targets));
   // No feed would make up for an unsupported op, so that is the error to give first.
-  KILN_RETURN_IF_ERROR(Prune(graph, cut).status());
+  KILN_ASSIGN_OR_RETURN(const CutGraph expanded, Expand(job.graph, cut));
+  KILN_RETURN_IF_ERROR(Prune(*expanded.graph, expanded.cut).status());
   std::vector<OpId> inputs = NeededNodes(graph, cut);
   std::erase_if(inputs, [&](OpId id) { return !IsRequiredInput(graph.node(id)); });
   if (!inputs.empty() && missing == MissingFeeds::kRefuse) return MissingFeedsError(graph, inputs);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -33,11 +34,30 @@ struct UnreadableAttr {
   absl::Status status;
 };
 
+struct Function;
+struct FunctionAttrs;
+
+// Names a function of the graph's library, or holds one that the compiler has made.
+struct FunctionRef {
+  std::string name;
+  std::shared_ptr<const FunctionAttrs> attrs;  // For its placeholders; may be null.
+  std::shared_ptr<const Function> made;
+};
+
+// Inside a function: the value of the caller's attribute of this name.
+struct AttrPlaceholder {
+  std::string name;
+};
+
 using Attr = std::variant<bool, int64_t, float, std::string, DType, PartialShape, Tensor,  //
                           EmptyList, std::vector<bool>, std::vector<int64_t>, std::vector<float>,
                           std::vector<std::string>, std::vector<DType>, std::vector<PartialShape>,
-                          UnreadableAttr>;
+                          FunctionRef, std::vector<FunctionRef>, AttrPlaceholder, UnreadableAttr>;
 
 using AttrMap = std::map<std::string, Attr, std::less<>>;
+
+struct FunctionAttrs {
+  AttrMap values;
+};
 
 }  // namespace kiln

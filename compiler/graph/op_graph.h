@@ -15,6 +15,8 @@
 
 namespace kiln {
 
+struct FunctionLibrary;
+
 // A node's position in its graph.
 using OpId = int;
 
@@ -56,7 +58,14 @@ class OpGraph {
 
   std::string NameOf(Endpoint endpoint) const;  // "node:2".
 
+  // Null if the graph has no functions.
+  const std::shared_ptr<const FunctionLibrary>& library() const { return library_; }
+  void set_library(std::shared_ptr<const FunctionLibrary> library) {
+    library_ = std::move(library);
+  }
+
  private:
+  std::shared_ptr<const FunctionLibrary> library_;
   std::vector<std::shared_ptr<const OpNode>> nodes_;
   absl::flat_hash_map<absl::string_view, OpId> ids_;  // Keys point into the nodes.
 };

@@ -43,7 +43,15 @@ Attr Unsupported(const char* what) {
   return UnreadableAttr{absl::UnimplementedError(absl::StrFormat("%s are not supported", what))};
 }
 
-Attr ImportList(const proto::AttrValue::ListValue& list) {
+FunctionRef ImportFunctionRef(proto::NameAttrList& function, TensorDecoder& tensors) {
+  auto attrs = std::make_shared<FunctionAttrs>();
+  for (auto& [name, value] : *function.mutable_attr()) {
+    attrs->values.emplace(name, ImportAttr(std::move(value), tensors));
+  }
+  return {function.name(), std::move(attrs)};
+}
+
+Attr ImportList(proto::AttrValue::ListValue& list, TensorDecoder& tensors) {
   if (!list.s().empty()) return std::vector<std::string>(list.s().begin(), list.s().end());
   if (!list.i().empty()) return std::vector<int64_t>(list.i().begin(), list.i().end());
   if (!list.f().empty()) return std::vector<float>(list.f().begin(), list.f().end());
@@ -51,8 +59,11 @@ Attr ImportList(const proto::AttrValue::ListValue& list) {
   if (!list.type().empty()) return ImportEach<DType>(list.type(), DecodeDType);
   if (!list.shape().empty()) return ImportEach<PartialShape>(list.shape(), ImportShape);
   if (!list.tensor().empty()) return Unsupported("lists of tensors");
-  if (!list.func().empty()) return Unsupported("functions");
-  return EmptyList{};
+  if (list.func().empty()) return EmptyList{};
+  std::vector<FunctionRef> functions;
+  for (auto& function : *list.mutable_func())
+    functions.push_back(ImportFunctionRef(function, tensors));
+  return functions;
 }
 
 }  // namespace
@@ -74,10 +85,11 @@ Attr ImportAttr(proto::AttrValue&& value, TensorDecoder& tensors) {
     case proto::AttrValue::kTensor:
       return OrUnreadable(tensors.Decode(std::move(*value.mutable_tensor())));
     case proto::AttrValue::kList:
-      return ImportList(value.list());
+      return ImportList(*value.mutable_list(), tensors);
     case proto::AttrValue::kFunc:
+      return ImportFunctionRef(*value.mutable_func(), tensors);
     case proto::AttrValue::kPlaceholder:
-      return Unsupported("functions");
+      return AttrPlaceholder{value.placeholder()};
     case proto::AttrValue::VALUE_NOT_SET:
       break;
   }

@@ -1,9 +1,3 @@
-// Import takes three steps. Until the last, node i of the GraphDef goes by the provisional id
-// base.size() + i, so an edge looks the same whether it leads to an old node or a new one.
-//
-//   1. Resolve   each NodeDef becomes an OpNode whose edges hold provisional ids.
-//   2. Sort      a depth-first walk puts inputs first, and meets any cycle on its own stack.
-//   3. Renumber  the edges get their final ids, and the nodes join the graph.
 #include "compiler/import/graph_def.h"
 
 #include <algorithm>
@@ -16,7 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "compiler/graph/assemble.h"
 #include "compiler/import/attr_value.h"
+#include "compiler/import/function_def.h"
 #include "proto/graph_codec.h"
 
 namespace kiln {
@@ -32,38 +28,22 @@ void ForgetScalarShape(OpNode& placeholder) {
   if (shape != nullptr && shape->dims && shape->dims->empty()) shape->dims.reset();
 }
 
-bool ClosesLoop(const OpNode& node) {
-  return node.op == "NextIteration" || node.op == "RefNextIteration";
-}
-
-// The source of a node's nth edge, counting data edges and then control edges; -1 after the last.
-OpId NthSource(const OpNode& node, size_t n) {
-  if (n < node.inputs.size()) return node.inputs[n].node;
-  n -= node.inputs.size();
-  return n < node.control_inputs.size() ? node.control_inputs[n] : -1;
-}
-
 class Importer {
  public:
   explicit Importer(OpGraph base) : graph_(std::move(base)), first_(graph_.size()) {}
 
   absl::StatusOr<OpGraph> Import(proto::GraphDef& graph_def) && {
     KILN_RETURN_IF_ERROR(Resolve(graph_def));
-    KILN_ASSIGN_OR_RETURN(const std::vector<int> order, Sort());
-    KILN_RETURN_IF_ERROR(Renumber(order));
+    KILN_RETURN_IF_ERROR(Assemble(std::move(nodes_), graph_).status());
     return std::move(graph_);
   }
 
  private:
-  struct Visit {
-    int index;
-    size_t next_edge = 0;
-  };
-
   absl::Status Resolve(proto::GraphDef& graph_def) {
     for (const proto::NodeDef& def : graph_def.node()) KILN_RETURN_IF_ERROR(Declare(def));
     const bool legacy = graph_def.versions().producer() <= kLastProducerWithoutScalarPlaceholders;
     TensorDecoder tensors;
+    KILN_RETURN_IF_ERROR(ImportLibrary(std::move(*graph_def.mutable_library()), tensors, graph_));
     for (int i = 0; i < graph_def.node_size(); ++i) {
       proto::NodeDef& def = *graph_def.mutable_node(i);
       OpNode& node = nodes_[i];
@@ -101,63 +81,6 @@ class Importer {
       node.control_inputs.push_back(*id);
     } else {
       node.inputs.push_back({*id, port});
-    }
-    return absl::OkStatus();
-  }
-
-  // Iterative, because an unrolled model can be a chain of a million nodes.
-  absl::StatusOr<std::vector<int>> Sort() const {
-    enum class Mark : uint8_t { kNew, kOnPath, kDone };
-    std::vector<Mark> marks(nodes_.size(), Mark::kNew);
-    std::vector<int> order;
-    std::vector<Visit> path;
-    const auto enter = [&](int index) {
-      if (marks[index] != Mark::kNew) return;
-      marks[index] = Mark::kOnPath;
-      path.push_back({index});
-    };
-    for (int root = 0; root < nodes_.size(); ++root) {
-      for (enter(root); !path.empty();) {
-        Visit& visit = path.back();
-        const OpId source = NthSource(nodes_[visit.index], visit.next_edge++);
-        if (source < 0) {
-          marks[visit.index] = Mark::kDone;
-          order.push_back(visit.index);
-          path.pop_back();
-        } else if (const int index = source - first_; index >= 0 && !ClosesLoop(nodes_[index])) {
-          if (marks[index] == Mark::kOnPath) return CycleError(path, index);
-          enter(index);
-        }
-      }
-    }
-    return order;
-  }
-
-  // Names the nodes in the direction that data flows, which is back along `path`.
-  absl::Status CycleError(const std::vector<Visit>& path, int start) const {
-    constexpr int kMaxNamed = 10;
-    std::string names = absl::CEscape(nodes_[start].name);
-    int count = 0;
-    for (auto visit = path.rbegin(); visit->index != start; ++visit) {
-      if (++count == kMaxNamed) absl::StrAppend(&names, " -> ...");
-      if (count >= kMaxNamed) break;
-      absl::StrAppend(&names, " -> ", absl::CEscape(nodes_[visit->index].name));
-    }
-    return Blame(nodes_[start], Invalid("the graph has a cycle: %s -> %s", names,
-                                        absl::CEscape(nodes_[start].name)));
-  }
-
-  absl::Status Renumber(const std::vector<int>& order) {
-    std::vector<OpId> final_ids(order.size());
-    for (int i = 0; i < order.size(); ++i) final_ids[order[i]] = first_ + i;
-    const auto renumber = [&](OpId& id) {
-      if (id >= first_) id = final_ids[id - first_];
-    };
-    for (int index : order) {
-      OpNode& node = nodes_[index];
-      for (Endpoint& input : node.inputs) renumber(input.node);
-      std::ranges::for_each(node.control_inputs, renumber);
-      KILN_RETURN_IF_ERROR(graph_.Add(std::move(node)).status());
     }
     return absl::OkStatus();
   }

@@ -57,6 +57,7 @@ Value Builder::Constant(const Tensor& value) {
 
 Value Builder::Scalar(DType dtype, double value) {
   if (dtype == DType::kString && value == 0) return Constant(Tensor::FromStrings({}, {""}));
+  if (IsHandle(dtype) && value == 0) return Constant(Tensor::FromObject(dtype, nullptr));
   if (!InfoOf(Prim::kConvert).accepts(dtype)) {
     return Fail(Invalid("expected numbers or bools, got %s", Name(dtype)));
   }

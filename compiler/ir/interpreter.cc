@@ -227,7 +227,7 @@ absl::StatusOr<Tensor> Evaluate(const Graph& graph, const Node& node,
   KILN_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(node.type));
   const FlushDenormals flush;
   if (result.size() > 0) Evaluation(graph, node, inputs, result).Run();
-  return result.OwningStrings();
+  return result.OwningElements();
 }
 
 absl::StatusOr<Tensor> Interpreter::ValueOf(NodeId id) {

@@ -6,7 +6,7 @@
 namespace kiln {
 namespace {
 
-bool IsAny(DType dtype) { return IsSupported(dtype) || dtype == DType::kToken; }
+bool IsAny(DType dtype) { return IsMovable(dtype) || dtype == DType::kToken; }
 bool IsToken(DType dtype) { return dtype == DType::kToken; }
 bool IsBits(DType dtype) { return IsInteger(dtype) || dtype == DType::kBool; }
 bool IsOrdered(DType dtype) { return IsNumeric(dtype) || dtype == DType::kBool; }
@@ -16,8 +16,8 @@ using enum PrimClass;
 constexpr bool kCommutative = true;
 
 constexpr PrimInfo kPrims[kNumPrims] = {
-    {kParam, "param", kSource, IsSupported},
-    {kConstant, "constant", kSource, IsSupported},
+    {kParam, "param", kSource, IsMovable},
+    {kConstant, "constant", kSource, IsMovable},
     {kIota, "iota", kSource, IsInteger},
     {kNeg, "neg", kUnary, IsNumeric},
     {kAbs, "abs", kUnary, IsNumeric},
@@ -55,23 +55,23 @@ constexpr PrimInfo kPrims[kNumPrims] = {
     {kXor, "xor", kBinary, IsBits, kCommutative},
     {kShl, "shl", kBinary, IsInteger},
     {kShr, "shr", kBinary, IsInteger},
-    {kSecond, "second", kBinary, IsSupported},
+    {kSecond, "second", kBinary, IsMovable},
     {kEq, "eq", kCompare, IsOrdered, kCommutative},
     {kNe, "ne", kCompare, IsOrdered, kCommutative},
     {kLt, "lt", kCompare, IsOrdered},
     {kLe, "le", kCompare, IsOrdered},
-    {kSelect, "select", kMixed, IsSupported},
+    {kSelect, "select", kMixed, IsMovable},
     {kConvert, "convert", kMixed, IsOrdered},
     {kBitcast, "bitcast", kMixed, IsNumeric},
-    {kBroadcast, "broadcast", kView, IsSupported},
-    {kReshape, "reshape", kView, IsSupported},
-    {kTranspose, "transpose", kView, IsSupported},
-    {kSlice, "slice", kView, IsSupported},
-    {kWindow, "window", kView, IsSupported},
-    {kConcat, "concat", kOther, IsSupported},
-    {kPad, "pad", kOther, IsSupported},
-    {kGather, "gather", kOther, IsSupported},
-    {kScatter, "scatter", kOther, IsSupported},
+    {kBroadcast, "broadcast", kView, IsMovable},
+    {kReshape, "reshape", kView, IsMovable},
+    {kTranspose, "transpose", kView, IsMovable},
+    {kSlice, "slice", kView, IsMovable},
+    {kWindow, "window", kView, IsMovable},
+    {kConcat, "concat", kOther, IsMovable},
+    {kPad, "pad", kOther, IsMovable},
+    {kGather, "gather", kOther, IsMovable},
+    {kScatter, "scatter", kOther, IsMovable},
     {kReduce, "reduce", kOther, IsOrdered},
     {kScan, "scan", kOther, IsOrdered},
     {kDot, "dot", kOther, IsNumeric},

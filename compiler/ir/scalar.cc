@@ -89,7 +89,7 @@ Scalar Compare(Prim prim, T a, T b) {
 
 Scalar Scalar::Load(DType dtype, const std::byte* data, int64_t index) {
   if (IsFloat(dtype)) return {.real = LoadDouble(dtype, data, index)};
-  return {.bits = LoadInt(dtype == DType::kString ? DType::kU64 : dtype, data, index)};
+  return {.bits = LoadInt(IsBoxed(dtype) ? DType::kU64 : dtype, data, index)};
 }
 
 void Scalar::Store(DType dtype, std::byte* data, int64_t index) const {

@@ -1,7 +1,6 @@
 // Elementwise arithmetic on two or more tensors.
 #include <optional>
 
-#include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 
 namespace kiln {

@@ -7,7 +7,6 @@
 
 #include "absl/strings/escaping.h"
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

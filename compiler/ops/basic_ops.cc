@@ -6,7 +6,6 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

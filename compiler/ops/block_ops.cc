@@ -4,7 +4,6 @@
 #include <string>
 
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

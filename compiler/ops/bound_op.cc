@@ -60,7 +60,7 @@ absl::StatusOr<std::vector<Port>> ExpandArgs(const std::vector<ArgSpec>& args,
     const Attr type = arg.type_attr.empty() ? Attr(arg.dtype) : attrs.at(arg.type_attr);
     if (const auto* list = std::get_if<std::vector<DType>>(&type)) {
       for (DType dtype : *list) {
-        if (!IsSupported(dtype)) return Unsupported(dtype);
+        if (!IsSupported(dtype) && !IsHandle(dtype)) return Unsupported(dtype);
         ports.push_back({dtype, &arg});
       }
       continue;
@@ -70,14 +70,15 @@ absl::StatusOr<std::vector<Port>> ExpandArgs(const std::vector<ArgSpec>& args,
       return Invalid("attribute %s: expected 0 to %d, got %d", arg.count_attr, kMaxListLength,
                      count);
     }
-    ports.insert(ports.end(), count, {std::get<DType>(type), &arg});
+    const DType dtype = std::get<DType>(type);
+    ports.insert(ports.end(), count,
+                 arg.is_ref ? Port{DType::kResource, &arg, dtype} : Port{dtype, &arg});
   }
   return ports;
 }
 
-absl::StatusOr<BoundOp> BindUnblamed(const OpNode& node) {
-  BoundOp op{.info = FindOp(node.op)};
-  if (op.info == nullptr) return absl::UnimplementedError("this op is not supported");
+absl::StatusOr<BoundOp> BindRow(const OpNode& node, const OpInfo& row) {
+  BoundOp op{.info = &row};
   const OpSignature& signature = op.info->signature;
   for (const AttrSpec& spec : signature.attrs) {
     absl::StatusOr<Attr> attr = ResolveAttr(spec, node.attrs);
@@ -86,18 +87,25 @@ absl::StatusOr<BoundOp> BindUnblamed(const OpNode& node) {
   }
   KILN_ASSIGN_OR_RETURN(op.inputs, ExpandArgs(signature.inputs, op.attrs));
   KILN_ASSIGN_OR_RETURN(op.outputs, ExpandArgs(signature.outputs, op.attrs));
-  if (op.inputs.size() != node.inputs.size()) {
-    return Invalid("expected %d inputs, got %d", op.inputs.size(), node.inputs.size());
-  }
   return op;
 }
 
 }  // namespace
 
 absl::StatusOr<BoundOp> Bind(const OpNode& node) {
-  absl::StatusOr<BoundOp> op = BindUnblamed(node);
-  if (!op.ok()) return Blame(node, op.status());
-  return op;
+  absl::StatusOr<BoundOp> op = BindOutputs(node);
+  if (!op.ok() || op->inputs.size() == node.inputs.size()) return op;
+  return Blame(node, Invalid("expected %d inputs, got %d", op->inputs.size(), node.inputs.size()));
+}
+
+absl::StatusOr<BoundOp> BindOutputs(const OpNode& node) {
+  absl::Status error = absl::UnimplementedError("this op is not supported");
+  for (const OpInfo* row = FindOp(node.op); row != nullptr; row = row->alternative) {
+    absl::StatusOr<BoundOp> op = BindRow(node, *row);
+    if (op.ok()) return op;
+    error = op.status();  // The last row is the most general.
+  }
+  return Blame(node, error);
 }
 
 }  // namespace kiln

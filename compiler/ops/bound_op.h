@@ -11,8 +11,9 @@ namespace kiln {
 
 // One input or output, with lists expanded.
 struct Port {
-  DType dtype;
+  DType dtype;  // For a reference, kResource.
   const ArgSpec* arg;
+  DType referent = DType::kInvalid;  // For a reference, the variable's dtype.
 };
 
 struct BoundOp {
@@ -21,11 +22,15 @@ struct BoundOp {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 
+  bool is_host() const { return info->def->body.host != nullptr; }
   bool Has(OpTraits trait) const { return (info->def->traits & trait) != 0; }
 };
 
 // Errors name the node: UNIMPLEMENTED for an unsupported op or dtype, NOT_FOUND for a missing
 // attribute, and INVALID_ARGUMENT for a wrong one or a wrong number of inputs.
 absl::StatusOr<BoundOp> Bind(const OpNode& node);
+
+// The same, for a node whose edges are not in place yet.
+absl::StatusOr<BoundOp> BindOutputs(const OpNode& node);
 
 }  // namespace kiln

@@ -1,5 +1,4 @@
 // Convolutions, forward and transposed.
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 #include "compiler/ops/sliding.h"
 #include "compiler/ops/transposed_conv.h"

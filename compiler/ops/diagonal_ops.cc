@@ -13,7 +13,6 @@
 
 #include "absl/strings/match.h"
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

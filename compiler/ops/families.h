@@ -1,12 +1,10 @@
-// Each op family is one file that exports one table.
+// Each op family is one file that exports one table. Only the registry includes this list, so
+// that a new family recompiles no other.
 #pragma once
 
-#include "absl/types/span.h"
 #include "compiler/ops/op_def.h"
 
 namespace kiln {
-
-using OpTable = absl::Span<const OpDef>;
 
 OpTable BasicOps();
 OpTable UnaryOps();
@@ -27,6 +25,8 @@ OpTable JoinOps();
 OpTable IndexOps();
 OpTable DiagonalOps();
 OpTable BlockOps();
+OpTable ControlOps();
+OpTable VariableOps();
 
 struct OpFamily {
   const char* title;
@@ -53,6 +53,8 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Gathering, scattering and searching", IndexOps},
     {"Diagonals and bands", DiagonalOps},
     {"Space, batch and depth", BlockOps},
+    {"Branches, loops and calls", ControlOps},
+    {"Variables", VariableOps},
 };
 
 }  // namespace kiln

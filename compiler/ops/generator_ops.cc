@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/ops/resample.h"
 

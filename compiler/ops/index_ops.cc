@@ -7,7 +7,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

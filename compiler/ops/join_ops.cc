@@ -2,7 +2,6 @@
 #include <vector>
 
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

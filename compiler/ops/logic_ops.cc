@@ -1,5 +1,4 @@
 // Comparisons, selections, and operations on bools and bits.
-#include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 
 namespace kiln {

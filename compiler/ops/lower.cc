@@ -69,7 +69,7 @@ class Lowering {
 
     builder_.set_origin(id);
     OpContext context(op, std::move(inputs), constants_, token_);
-    op.info->def->lower(context);
+    op.info->def->body.lower(context);
     KILN_RETURN_IF_ERROR(builder_.status());
 
     for (int port = 0; port < context.num_outputs(); ++port) {

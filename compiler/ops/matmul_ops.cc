@@ -1,6 +1,5 @@
 // Matrix products.
 #include "compiler/ops/einsum.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 
 namespace kiln {

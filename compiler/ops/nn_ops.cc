@@ -1,6 +1,5 @@
 // Activations, biases, softmaxes and losses.
 #include "compiler/ops/array_support.h"
-#include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/ops/sliding.h"
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/ops/families.h"
 #include "compiler/ops/op_context.h"
 #include "compiler/ops/sliding.h"
 

@@ -1,6 +1,5 @@
 #include "compiler/ops/op_context.h"
 
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -16,18 +15,11 @@ constexpr int64_t kMaxConstantElements = 1 << 20;
 // The interpreter computes it, for up to a few seconds in which no deadline is noticed.
 constexpr double kMaxConstantOperations = 1 << 27;
 
-std::string Describe(RankRange rank) {
-  if (rank.min == rank.max) return absl::StrCat(rank.min);
-  if (rank.max == kMaxRank) return absl::StrCat("at least ", rank.min);
-  return rank.min == 0 ? absl::StrCat("at most ", rank.max)
-                       : absl::StrCat(rank.min, " to ", rank.max);
-}
-
 }  // namespace
 
 OpContext::OpContext(const BoundOp& op, std::vector<Value> inputs, Interpreter& constants,
                      Value& token)
-    : op_(op),
+    : AttrReader(op),
       inputs_(std::move(inputs)),
       outputs_(op.outputs.size()),
       constants_(constants),
@@ -35,37 +27,34 @@ OpContext::OpContext(const BoundOp& op, std::vector<Value> inputs, Interpreter& 
 
 Value OpContext::RankedInput(int index, RankRange rank) {
   const Value input = inputs_.at(index);
-  if (input.rank() < rank.min || input.rank() > rank.max) {
-    Invalid("expected %s to have rank %s, got %s", op_.inputs[index].arg->name, Describe(rank),
-            Print(input.type()));
-  }
+  builder().Fail(CheckRank(bound().inputs[index].arg->name, rank, input.type()));
   return input;
 }
 
 Value OpContext::Input(int index, RankRange rank) {
   const Value input = RankedInput(index, rank);
-  return op_.Has(kWidensHalves) && IsHalf(input.dtype()) ? Convert(input, DType::kF32) : input;
+  return bound().Has(kWidensHalves) && IsHalf(input.dtype()) ? Convert(input, DType::kF32) : input;
 }
 
 std::vector<Value> OpContext::Inputs(absl::string_view name) {
   std::vector<Value> values;
   for (int i = 0; i < num_inputs(); ++i) {
-    if (op_.inputs[i].arg->name == name) values.push_back(Input(i));
+    if (bound().inputs[i].arg->name == name) values.push_back(Input(i));
   }
   return values;
 }
 
 Tensor OpContext::ConstantInput(int index, RankRange rank) {
-  KILN_CHECK(op_.inputs.at(index).arg->use == InputUse::kConstant);
+  KILN_CHECK(bound().inputs.at(index).arg->use == InputUse::kConstant);
   const Value input = RankedInput(index, rank);
   if (input.size() > kMaxConstantElements) {
-    Invalid("expected %s to have at most %d elements, got %s", op_.inputs[index].arg->name,
+    Invalid("expected %s to have at most %d elements, got %s", bound().inputs[index].arg->name,
             kMaxConstantElements, Print(input.type()));
   }
   if (ok() && constants_.OperationsFor(input.id()) > kMaxConstantOperations) {
     builder().Fail(absl::ResourceExhaustedError(absl::StrFormat(
         "computing %s, which decides a shape, takes over the limit of %.0f operations",
-        op_.inputs[index].arg->name, kMaxConstantOperations)));
+        bound().inputs[index].arg->name, kMaxConstantOperations)));
   }
   if (ok()) {
     absl::StatusOr<Tensor> value = constants_.ValueOf(input.id());
@@ -85,16 +74,6 @@ int64_t OpContext::IntInput(int index) {
   return values.empty() ? 0 : values[0];
 }
 
-const Attr& OpContext::FindAttr(absl::string_view name) const {
-  const auto it = op_.attrs.find(std::string_view(name.data(), name.size()));
-  KILN_CHECK(it != op_.attrs.end());
-  return it->second;
-}
-
-bool OpContext::HasAttr(absl::string_view name) const {
-  return op_.attrs.contains(std::string_view(name.data(), name.size()));
-}
-
 int64_t OpContext::Axis(int64_t axis, int rank) {
   if (axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
   Invalid("expected an axis in [%d, %d), got %d", -rank, rank, axis);
@@ -102,7 +81,7 @@ int64_t OpContext::Axis(int64_t axis, int rank) {
 }
 
 void OpContext::Output(int index, Value value) {
-  const bool narrows = op_.Has(kWidensHalves) && IsHalf(OutputType(index));
+  const bool narrows = bound().Has(kWidensHalves) && IsHalf(OutputType(index));
   outputs_.at(index) = narrows ? Convert(value, OutputType(index)) : value;
 }
 

@@ -10,24 +10,16 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "compiler/ir/formula.h"
-#include "compiler/ops/bound_op.h"
+#include "compiler/ops/attr_reader.h"
 
 namespace kiln {
 
 class Interpreter;
 
-struct RankRange {
-  int min = 0;
-  int max = kMaxRank;
-};
-constexpr RankRange Rank(int rank) { return {rank, rank}; }
-constexpr RankRange MinRank(int rank) { return {rank, kMaxRank}; }
-constexpr RankRange MaxRank(int rank) { return {0, rank}; }
-
 // Errors go to the builder, which keeps the first, and are given the node's name and op later.
 // After one, every method still returns something harmless, so only code that indexes or divides
 // by what it has read needs to ask ok(). Input dtypes have been checked against the signature.
-class OpContext {
+class OpContext : public AttrReader {
  public:
   OpContext(const BoundOp& op, std::vector<Value> inputs, Interpreter& constants, Value& token);
 
@@ -45,25 +37,9 @@ class OpContext {
   Dims IntsInput(int index, RankRange rank = Rank(1));  // Flattened.
   int64_t IntInput(int index);                          // A scalar.
 
-  // An attribute that the signature declares.
-  bool Bool(absl::string_view name) const { return Get<bool>(name); }
-  int64_t Int(absl::string_view name) const { return Get<int64_t>(name); }
-  float Float(absl::string_view name) const { return Get<float>(name); }
-  const std::string& String(absl::string_view name) const { return Get<std::string>(name); }
-  DType Type(absl::string_view name) const { return Get<DType>(name); }
-  DimSpan Ints(absl::string_view name) const { return Get<std::vector<int64_t>>(name); }
-  template <typename T>
-  const T& Get(absl::string_view name) const {
-    return std::get<T>(FindAttr(name));
-  }
-  // Whether the signature declares it: for a lowering that serves several versions of an op.
-  bool HasAttr(absl::string_view name) const;
-
   // Makes an axis in [-rank, rank) non-negative. Any other is an error, and gives 0.
   int64_t Axis(int64_t axis, int rank);
 
-  int num_outputs() const { return static_cast<int>(outputs_.size()); }
-  DType OutputType(int index) const { return op_.outputs[index].dtype; }
   void Output(int index, Value value);
   const std::vector<Value>& outputs() const { return outputs_; }
 
@@ -79,10 +55,8 @@ class OpContext {
   void Unimplemented(absl::string_view what);
 
  private:
-  const Attr& FindAttr(absl::string_view name) const;
   Value RankedInput(int index, RankRange rank);
 
-  const BoundOp& op_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
   Interpreter& constants_;

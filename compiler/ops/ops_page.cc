@@ -55,7 +55,7 @@ DTypes Members(bool (*belongs)(DType)) {
 // Names the widest groups that `dtypes` covers, and then the rest.
 std::string Summarize(DTypes dtypes) {
   constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
-      {"any", IsSupported}, {"numeric", IsNumeric},   {"floats", IsFloat},
+      {"any", IsMovable},   {"numeric", IsNumeric},   {"floats", IsFloat},
       {"signed", IsSigned}, {"unsigned", IsUnsigned},
   };
   std::vector<std::string> names;
@@ -92,6 +92,7 @@ std::string OpsPage() {
   std::string page = absl::StrFormat(kIntroduction, AllOps().size());
   absl::string_view family;
   for (const OpInfo& op : AllOps()) {
+    if (op.def->name[0] == '_') continue;
     if (family != op.family) {
       family = op.family;
       absl::StrAppend(&page, "\n## ", family,

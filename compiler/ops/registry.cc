@@ -1,9 +1,10 @@
 #include "compiler/ops/registry.h"
 
+#include <ranges>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "base/status.h"
 #include "compiler/ops/families.h"
 
 namespace kiln {
@@ -12,15 +13,20 @@ namespace {
 struct Registry {
   Registry() {
     for (const OpFamily& family : kOpFamilies) {
-      for (const OpDef& def : family.table()) {
-        KILN_CHECK(positions.emplace(def.name, ops.size()).second);
+      for (const OpDef& def : family.table())
         ops.push_back({&def, family.title, ParseSignature(def)});
+    }
+    // Each row goes before those of its name that are already there.
+    for (const bool host : {false, true}) {
+      for (OpInfo& op : std::views::reverse(ops)) {
+        if ((op.def->body.host != nullptr) == host)
+          op.alternative = std::exchange(by_name[op.def->name], &op);
       }
     }
   }
 
   std::vector<OpInfo> ops;
-  absl::flat_hash_map<absl::string_view, size_t> positions;
+  absl::flat_hash_map<absl::string_view, const OpInfo*> by_name;
 };
 
 const Registry& TheRegistry() {
@@ -34,8 +40,8 @@ absl::Span<const OpInfo> AllOps() { return TheRegistry().ops; }
 
 const OpInfo* FindOp(absl::string_view name) {
   const Registry& registry = TheRegistry();
-  const auto it = registry.positions.find(name);
-  return it == registry.positions.end() ? nullptr : &registry.ops[it->second];
+  const auto it = registry.by_name.find(name);
+  return it == registry.by_name.end() ? nullptr : it->second;
 }
 
 }  // namespace kiln

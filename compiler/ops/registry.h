@@ -12,12 +12,13 @@ struct OpInfo {
   const OpDef* def;
   const char* family;  // A heading of the supported-ops page.
   OpSignature signature;
+  const OpInfo* alternative = nullptr;  // The row to try next, for other dtypes.
 };
 
 // By family, in table order.
 absl::Span<const OpInfo> AllOps();
 
-// Null if the op is not supported.
+// The op's first row; null if it is not supported.
 const OpInfo* FindOp(absl::string_view name);
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
@@ -40,8 +41,8 @@ bool IsIndex(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64;
 
 std::vector<DType> ParseDTypeSet(absl::string_view text) {
   constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
-      {"any", IsSupported}, {"numeric", IsNumeric}, {"floats", IsFloat},
-      {"ints", IsInteger},  {"signed", IsSigned},   {"index", IsIndex},
+      {"any", IsMovable},  {"complex", IsComplex}, {"numeric", IsNumeric}, {"floats", IsFloat},
+      {"ints", IsInteger}, {"signed", IsSigned},   {"index", IsIndex},
   };
   std::vector<DType> dtypes;
   for (absl::string_view name : SplitList(text, ",")) {
@@ -70,6 +71,8 @@ Attr KindNamed(absl::string_view name) {
       {"strings", std::vector<std::string>()},
       {"types", std::vector<DType>()},
       {"shapes", std::vector<PartialShape>()},
+      {"func", FunctionRef()},
+      {"funcs", std::vector<FunctionRef>()},
   };
   const auto* kind = std::ranges::find_if(kinds, [&](auto& row) { return name == row.first; });
   KILN_CHECK(kind != std::end(kinds));
@@ -113,6 +116,15 @@ AttrSpec ParseAttr(absl::string_view text) {
   return spec;
 }
 
+RankRange ParseRank(absl::string_view text) {
+  RankRange rank;
+  const bool open = absl::ConsumeSuffix(&text, "+");
+  const Pieces ends = Split(text, "-");
+  KILN_CHECK(absl::SimpleAtoi(ends.front(), &rank.min) &&
+             (open || absl::SimpleAtoi(ends.back(), &rank.max)));
+  return rank;
+}
+
 std::vector<ArgSpec> ParseArgs(absl::string_view text, const std::vector<AttrSpec>& attrs) {
   const auto is_attr = [&](absl::string_view name) {
     return std::ranges::any_of(attrs, [&](const AttrSpec& attr) { return attr.name == name; });
@@ -125,10 +137,13 @@ std::vector<ArgSpec> ParseArgs(absl::string_view text, const std::vector<AttrSpe
     } else if (absl::ConsumePrefix(&arg, "shape ")) {
       spec.use = InputUse::kShape;
     }
+    spec.is_ref = absl::ConsumePrefix(&arg, "ref ");
     const Pieces declaration = Split(arg, ":");
     KILN_CHECK(declaration.size() == 2);
+    const Pieces type_and_rank = Split(declaration[1], " rank ");
+    if (type_and_rank.size() == 2) spec.rank = ParseRank(type_and_rank[1]);
     spec.name = std::string(declaration[0]);
-    const Pieces factors = Split(declaration[1], "*");
+    const Pieces factors = Split(type_and_rank[0], "*");
     if (factors.size() == 2) {
       KILN_CHECK(is_attr(factors[0]));
       spec.count_attr = std::string(factors[0]);
@@ -155,23 +170,26 @@ OpSignature ParseSignature(const OpDef& def) {
   return signature;
 }
 
+absl::Status CheckRank(absl::string_view name, RankRange rank, const TensorType& type) {
+  if (type.rank() >= rank.min && type.rank() <= rank.max) return absl::OkStatus();
+  const std::string wanted = rank.min == rank.max   ? absl::StrCat(rank.min)
+                             : rank.max == kMaxRank ? absl::StrCat("at least ", rank.min)
+                             : rank.min == 0        ? absl::StrCat("at most ", rank.max)
+                                                    : absl::StrCat(rank.min, " to ", rank.max);
+  return Invalid("expected %s to have rank %s, got %s", name, wanted, Print(type));
+}
+
 std::string KindName(const Attr& attr) {
   constexpr const char* kNames[] = {
-      "bool",
-      "int",
-      "float",
-      "string",
-      "type",
-      "shape",
-      "tensor",
-      "empty list",
-      "list of bools",
-      "list of ints",
-      "list of floats",
-      "list of strings",
-      "list of types",
-      "list of shapes",
-      "unreadable value",
+      "bool",           "int",
+      "float",          "string",
+      "type",           "shape",
+      "tensor",         "empty list",
+      "list of bools",  "list of ints",
+      "list of floats", "list of strings",
+      "list of types",  "list of shapes",
+      "function",       "list of functions",
+      "placeholder",    "unreadable value",
   };
   static_assert(std::size(kNames) == std::variant_size_v<Attr>);
   return kNames[attr.index()];

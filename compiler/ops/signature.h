@@ -18,12 +18,25 @@ enum class InputUse : uint8_t {
   kShape,     // Only its type.
 };
 
+struct RankRange {
+  int min = 0;
+  int max = kMaxRank;
+};
+constexpr RankRange Rank(int rank) { return {rank, rank}; }
+constexpr RankRange MinRank(int rank) { return {rank, kMaxRank}; }
+constexpr RankRange MaxRank(int rank) { return {0, rank}; }
+
+// The error says that the input `name` has the wrong rank.
+absl::Status CheckRank(absl::string_view name, RankRange rank, const TensorType& type);
+
 struct ArgSpec {
   std::string name;
   InputUse use = InputUse::kData;
   std::string count_attr;  // Empty unless the type is N*T.
   std::string type_attr;   // Empty if `dtype` is fixed.
   DType dtype = DType::kInvalid;
+  bool is_ref = false;
+  RankRange rank;
 };
 
 struct AttrSpec {

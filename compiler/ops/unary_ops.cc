@@ -2,7 +2,6 @@
 #include <limits>
 #include <numbers>
 
-#include "compiler/ops/families.h"
 #include "compiler/ops/pointwise.h"
 
 namespace kiln {

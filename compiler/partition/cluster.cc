@@ -9,6 +9,11 @@
 // Along an edge between clusters the wait set grows strictly, so they form no cycle. And since all
 // ops of a cluster wait for the same things, none is held up on behalf of another.
 //
+// Two more things must be equal within a cluster, and never decrease along an edge either. One is
+// the condition under which an op is live. The other is its *stage*: the most times that a path to
+// it returns from a host op. Stages are coarser than wait sets on purpose. A model reads hundreds
+// of variables, and should be one cluster after all of them, not one after each.
+//
 // A graph that changes device n times has wait sets of up to n clusters, so they are kept as vector
 // clocks. Clusters are dealt into chains, in which each waits for the one before it. A wait set
 // then holds a prefix of every chain, and is the list of those prefixes' lengths.
@@ -17,11 +22,13 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
+#include "compiler/partition/liveness.h"
 
 namespace kiln {
 namespace {
@@ -55,16 +62,23 @@ class WaitSet {
 struct Group {
   int device;
   WaitSet waits;
-  int chain;
-  int length;  // Of its chain, up to and including it.
+  int stage;
+  size_t facts;  // In its condition.
+  bool is_host;
+  int chain = 0;
+  int length = 0;  // Of its chain, up to and including it.
   std::vector<int> ops;
 };
 
 // Decides which cluster computes each op.
 class Grouping {
  public:
-  Grouping(const PrunedGraph& graph, const Placement& placement)
-      : placement_(placement), owners_(graph.ops.size(), kNone), from_data_(graph.ops.size()) {
+  Grouping(const PrunedGraph& graph, const Placement& placement, bool late_feeds)
+      : ops_(graph.ops),
+        placement_(placement),
+        conditions_(FindConditions(graph, late_feeds)),
+        owners_(graph.ops.size(), kNone),
+        from_data_(graph.ops.size()) {
     for (int op = 0; op < graph.ops.size(); ++op) {
       if (!placement[op].is_constant()) Assign(op, graph.ops[op].inputs);
     }
@@ -76,45 +90,60 @@ class Grouping {
   const std::vector<Group>& groups() const { return groups_; }
   int OwnerOf(int op) const { return owners_[op]; }
 
-  Boundary::Reason ReasonFor(const Edge& edge, int user_device) const {
-    if (placement_[edge.producer].device != user_device) return Boundary::Reason::kOtherDevice;
-    return edge.use == InputUse::kConstant && from_data_[edge.producer]
-               ? Boundary::Reason::kShapeFromData
-               : Boundary::Reason::kLongerWait;
+  // Whether `user` gets its own copy of what `edge` comes from.
+  bool Copies(int user, const Edge& edge) const {
+    return !ops_[user].is_host && placement_[edge.producer].CopiesTo(placement_[user].device);
+  }
+
+  Boundary::Reason ReasonFor(const Edge& edge, int user) const {
+    using enum Boundary::Reason;
+    if (ops_[edge.producer].is_host || ops_[user].is_host) return kHostOp;
+    if (placement_[edge.producer].device != placement_[user].device) return kOtherDevice;
+    if (edge.use == InputUse::kConstant && from_data_[edge.producer]) return kShapeFromData;
+    return conditions_[edge.producer] != conditions_[user] ? kOtherCondition : kLongerWait;
   }
 
  private:
   void Assign(int op, absl::Span<const Edge> inputs) {
-    const int device = placement_[op].device;
     WaitSet waits;
+    int stage = 0;
+    from_data_[op] = ops_[op].is_host;
     for (const Edge& edge : inputs) {
       if (edge.carries_data() && (edge.is_fed() || from_data_[edge.producer])) {
         from_data_[op] = true;
       }
-      if (edge.is_fed() || placement_[edge.producer].CopiesTo(device)) continue;
+      if (edge.is_fed() || Copies(op, edge)) continue;
       EnsureOwner(edge.producer);
       const Group& source = groups_[owners_[edge.producer]];
       waits.Add(source.waits);
-      const bool is_barrier = ReasonFor(edge, device) != Boundary::Reason::kLongerWait;
-      if (is_barrier) waits.Add(source.chain, source.length);
+      stage = std::max(stage, source.stage + (source.is_host && !ops_[op].is_host ? 1 : 0));
+      const Boundary::Reason reason = ReasonFor(edge, op);
+      if (reason == Boundary::Reason::kOtherDevice || reason == Boundary::Reason::kShapeFromData) {
+        waits.Add(source.chain, source.length);
+      }
     }
-    Join(op, waits);
+    Join(op, waits, stage);
   }
 
   // A constant has no cluster of its own until something needs it that cannot copy it.
   void EnsureOwner(int op) {
-    if (owners_[op] == kNone) Join(op, {});
+    if (owners_[op] == kNone) Join(op, {}, 0);
   }
 
-  void Join(int op, const WaitSet& waits) {
+  void Join(int op, const WaitSet& waits, int stage) {
     const int device = placement_[op].device;
-    const auto [it, is_new] = positions_.try_emplace({device, waits}, groups_.size());
-    if (is_new) {
-      const int chain = ChainEndingIn(waits);
-      groups_.push_back({device, waits, chain, ++chain_lengths_[chain]});
+    const bool is_host = ops_[op].is_host;
+    const auto next = static_cast<int>(groups_.size());
+    owners_[op] =
+        is_host
+            ? next
+            : positions_.try_emplace({device, waits, stage, conditions_[op]}, next).first->second;
+    if (owners_[op] == next) {
+      Group& group =
+          groups_.emplace_back(Group{device, waits, stage, conditions_[op].size(), is_host});
+      if (!is_host) group.length = ++chain_lengths_[group.chain = ChainEndingIn(waits)];
     }
-    owners_[op] = it->second;
-    groups_[it->second].ops.push_back(op);
+    groups_[owners_[op]].ops.push_back(op);
   }
 
   // A chain whose last cluster is in `waits`, or else a new one.
@@ -127,16 +156,20 @@ class Grouping {
 
   void SortGroups() {
     std::ranges::stable_sort(groups_, {}, [](const Group& group) {
-      return std::pair(group.waits.size(), group.device);
+      // The host ops of a stage come last, and keep the graph's order.
+      if (group.is_host) return std::tuple(group.stage, true, 0, size_t{0}, 0);
+      return std::tuple(group.stage, false, group.waits.size(), group.facts, group.device);
     });
     for (int i = 0; i < groups_.size(); ++i) {
       for (int op : groups_[i].ops) owners_[op] = i;
     }
   }
 
+  const std::vector<NeededOp>& ops_;
   const Placement& placement_;
+  const std::vector<Condition> conditions_;
   std::vector<Group> groups_;
-  absl::flat_hash_map<std::pair<int, WaitSet>, int>
+  absl::flat_hash_map<std::tuple<int, WaitSet, int, Condition>, int>
       positions_;  // In `groups_`, until it is sorted.
   std::vector<int> chain_lengths_;
   std::vector<int> owners_;      // By op.
@@ -146,10 +179,9 @@ class Grouping {
 // Turns groups into clusters, with their arguments and results.
 class Wiring {
  public:
-  Wiring(const PrunedGraph& graph, const Placement& placement)
+  Wiring(const PrunedGraph& graph, const Placement& placement, bool late_feeds)
       : graph_(graph),
-        placement_(placement),
-        grouping_(graph, placement),
+        grouping_(graph, placement, late_feeds),
         last_cluster_(graph.ops.size(), kNone),
         shapes_cluster_(graph.ops.size(), kNone) {}
 
@@ -169,20 +201,23 @@ class Wiring {
   }
 
   void AddCluster(const Group& group) {
-    partition_.clusters.push_back({.device = group.device});
+    partition_.clusters.push_back({.device = group.device, .is_host = group.is_host});
     arg_positions_.clear();
     boundary_positions_.clear();
     const std::vector<int> ops = WithCopies(group);
     for (int op : ops) {
       cluster().subgraph.nodes.push_back(graph_.ops[op].id);
       for (const Edge& edge : graph_.ops[op].inputs) {
-        if (!IsInside(edge)) Import(edge, graph_.ops[op].id);
+        if (!IsInside(edge)) Import(edge, op);
       }
     }
     std::vector<int>& after = cluster().after;
     std::ranges::sort(after);
     after.erase(std::unique(after.begin(), after.end()), after.end());
     MarkNeededValues(ops);
+    for (int port = 0; group.is_host && port < graph_.ops[ops[0]].num_outputs; ++port) {
+      Export({{graph_.ops[ops[0]].id, port}, ops[0]});
+    }
   }
 
   // The group's ops and the constants that they copy, in graph order.
@@ -192,7 +227,7 @@ class Wiring {
     for (size_t i = 0; i < ops.size(); ++i) {
       for (const Edge& edge : graph_.ops[ops[i]].inputs) {
         if (edge.is_fed() || IsInside(edge)) continue;
-        if (!placement_[edge.producer].CopiesTo(group.device)) continue;
+        if (!grouping_.Copies(group.ops[0], edge)) continue;
         last_cluster_[edge.producer] = current();
         ops.push_back(edge.producer);
       }
@@ -201,11 +236,12 @@ class Wiring {
     return ops;
   }
 
-  void Import(const Edge& edge, OpId consumer) {
+  void Import(const Edge& edge, int consumer) {
     if (!edge.is_fed()) RecordBoundary(edge, consumer);
     if (edge.is_control()) return cluster().after.push_back(grouping_.OwnerOf(edge.producer));
     std::vector<Endpoint>& args = cluster().subgraph.args;
-    if (arg_positions_.try_emplace(edge.source, args.size()).second) args.push_back(edge.source);
+    const bool is_new = arg_positions_.try_emplace(edge.source, args.size()).second;
+    if (is_new || cluster().is_host) args.push_back(edge.source);
     if (!edge.is_fed()) Export(edge);
   }
 
@@ -215,9 +251,9 @@ class Wiring {
   }
 
   // Of the edges from one cluster, keeps the first with the most direct reason.
-  void RecordBoundary(const Edge& edge, OpId consumer) {
-    const Boundary boundary{grouping_.OwnerOf(edge.producer),
-                            grouping_.ReasonFor(edge, cluster().device), edge.source, consumer};
+  void RecordBoundary(const Edge& edge, int consumer) {
+    const Boundary boundary{grouping_.OwnerOf(edge.producer), grouping_.ReasonFor(edge, consumer),
+                            edge.source, graph_.ops[consumer].id};
     std::vector<Boundary>& boundaries = cluster().boundaries;
     const auto [it, is_new] = boundary_positions_.try_emplace(boundary.from, boundaries.size());
     if (is_new) boundaries.push_back(boundary);
@@ -241,7 +277,6 @@ class Wiring {
   }
 
   const PrunedGraph& graph_;
-  const Placement& placement_;
   const Grouping grouping_;
   Partition partition_;
   std::vector<int> last_cluster_;    // By op: the latest cluster that holds it.
@@ -253,8 +288,8 @@ class Wiring {
 
 }  // namespace
 
-Partition FormClusters(const PrunedGraph& graph, const Placement& placement) {
-  return Wiring(graph, placement).Run();
+Partition FormClusters(const PrunedGraph& graph, const Placement& placement, bool late_feeds) {
+  return Wiring(graph, placement, late_feeds).Run();
 }
 
 }  // namespace kiln

@@ -13,7 +13,8 @@ absl::StatusOr<DType> FeedDType(const OpNode& node, int port) {
   const absl::StatusOr<BoundOp> op = Bind(node);
   if (!op.ok()) return DType::kInvalid;
   if (port >= op->outputs.size()) return NoSuchOutput(node, port, op->outputs.size());
-  return op->outputs[port].dtype;
+  const Port& output = op->outputs[port];
+  return output.arg->is_ref ? output.referent : output.dtype;
 }
 
 }  // namespace

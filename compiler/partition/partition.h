@@ -15,9 +15,11 @@ inline constexpr int kControlPort = -1;
 // Why a cluster was not merged with an earlier one that it depends on.
 struct Boundary {
   enum class Reason : uint8_t {
-    kOtherDevice,    // The two are on different devices.
-    kShapeFromData,  // A value computed at run time decides a shape in the later one.
-    kLongerWait,     // The later one waits for work that the earlier one does not need.
+    kHostOp,          // One of the two is a host op.
+    kOtherDevice,     // The two are on different devices.
+    kShapeFromData,   // A value computed at run time decides a shape in the later one.
+    kOtherCondition,  // The later one may be dead, or lack a late feed, when the earlier one runs.
+    kLongerWait,      // The later one waits for work that the earlier one does not need.
   };
 
   int from;  // The earlier cluster.
@@ -28,6 +30,9 @@ struct Boundary {
 
 struct Cluster {
   int device;
+  // A host op is a cluster by itself, with one argument for each input and a result for each
+  // output.
+  bool is_host = false;
   // Nodes that compute from constants alone appear in every cluster that uses them.
   Subgraph subgraph;
   // For each argument, whether its value decides a shape, and so must be given to Lower.

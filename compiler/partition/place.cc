@@ -15,7 +15,7 @@ constexpr double kWorthwhileShare = 0.8;
 int FirstOf(DeviceSet devices) { return std::countr_zero(devices); }
 
 DeviceSet CopiesOf(const NeededOp& op, DeviceSet allowed, const Placement& placement) {
-  if (op.heavy) return 0;
+  if (op.is_host || (op.traits & kHeavy) != 0) return 0;
   if (op.inputs.empty()) return ~DeviceSet{0};  // A literal is no work, wherever it is pinned.
   for (const Edge& edge : op.inputs) allowed &= edge.is_fed() ? 0 : placement[edge.producer].copies;
   return allowed;

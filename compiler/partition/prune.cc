@@ -42,7 +42,8 @@ class Pruner {
   absl::Status Add(OpId id) {
     const OpNode& node = graph_.node(id);
     KILN_ASSIGN_OR_RETURN(const BoundOp bound, Bind(node));
-    NeededOp op{id, bound.Has(kHeavy)};
+    NeededOp op{id, bound.info->def->traits, bound.is_host(),
+                static_cast<int>(bound.outputs.size())};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (absl::Status status = Connect(node.inputs[i], op.inputs); !status.ok()) {
         return Blame(node, Annotate(status, bound.inputs[i].arg->name));
@@ -65,7 +66,7 @@ class Pruner {
     }
     const OpNode& node = graph_.node(source.node);
     const auto [position, num_outputs] = added_[source.node];
-    if (position < 0) return Blame(node, absl::UnimplementedError("loops are not supported"));
+    if (position < 0) return Blame(node, Invalid("it closes a cycle that is no loop"));
     if (source.port >= num_outputs) return NoSuchOutput(node, source.port, num_outputs);
     edges.push_back({source, position});
     return absl::OkStatus();

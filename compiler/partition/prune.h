@@ -29,8 +29,10 @@ struct Edge {
 
 struct NeededOp {
   OpId id;
-  bool heavy;  // See kHeavy.
-  absl::InlinedVector<Edge, 2> inputs;
+  OpTraits traits;
+  bool is_host;
+  int num_outputs;
+  absl::InlinedVector<Edge, 2> inputs;  // Data, then control.
 };
 
 struct PrunedGraph {

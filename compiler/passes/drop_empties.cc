@@ -6,11 +6,7 @@
 namespace kiln {
 namespace {
 
-Value EmptyConstant(Value x) {
-  const bool strings = x.dtype() == DType::kString;
-  return x.builder().Constant(strings ? Tensor::FromStrings(x.dims(), {})
-                                      : Tensor::FromInts(x.type(), {}));
-}
+Value EmptyConstant(Value x) { return x.builder().Constant(Tensor::FromInts(x.type(), {})); }
 
 Value WithoutEmpties(Value x, NodeId /*original*/) {
   if (x.node().prim == Prim::kAfter) return x;

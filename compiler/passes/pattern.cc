@@ -26,9 +26,9 @@ Pattern Consume(absl::string_view& text) {
   return pattern;
 }
 
-// Strings are never matched by value.
+// Pointers are never matched by value.
 const Tensor* Splat(Value value) {
-  if (value.dtype() == DType::kString) return nullptr;
+  if (IsBoxed(value.dtype())) return nullptr;
   return SplatValue(value.builder().graph(), value.id());
 }
 

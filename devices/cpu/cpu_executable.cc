@@ -143,7 +143,11 @@ class CpuExecutable final : public Executable {
                           : node.prim == Prim::kConstant
                               ? node.attrs.value
                               : frame.results[result_slots_.at(step.value.buffer)];
-    frame.hooks.on_result(step.index, whole.Reshaped(step.value.dims).OwningStrings());
+    Tensor result = whole.Reshaped(step.value.dims).OwningElements();
+    if (node.prim == Prim::kConstant) {
+      result.set_is_weight(IsFloat(result.dtype()) && result.bytes() > kSmallConstantBytes);
+    }
+    frame.hooks.on_result(step.index, std::move(result));
     return absl::OkStatus();
   }
 

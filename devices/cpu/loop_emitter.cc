@@ -103,7 +103,7 @@ class LoopEmitter {
   void ForEachVector(Expr count, absl::FunctionRef<void(Expr, Expr)> body) {
     if (lanes_ == 1) return code_.Repeat(count, [&](Expr i) { body(i, {}); });
     const Expr whole = count & -lanes_;
-    const Variable first(code_.Int(0));
+    const Local first(code_.Int(0));
     code_.While([&] { return *first < whole; },
                 [&] {
                   body(*first, {});
@@ -174,7 +174,7 @@ class LoopEmitter {
     int64_t identity = 0;
     const Tensor scalar = IdentityOf(anchor.combiner, anchor.dtype);
     std::memcpy(&identity, scalar.data(), scalar.bytes());
-    const Variable total(code_.Bits(anchor.dtype, lanes_, identity));
+    const Local total(code_.Bits(anchor.dtype, lanes_, identity));
     ForEachReduced(std::move(outside), [&](Point at) {
       const int term = anchor.operands[0];
       const Expr next = anchor.combiner == Prim::kAdd && IsFusableProduct(term)

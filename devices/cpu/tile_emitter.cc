@@ -25,7 +25,7 @@ class TileEmitter {
         args_(args) {}
 
   void Emit() {
-    const Variable prefetch(Arg(offsetof(TileArgs, prefetch)));
+    const Local prefetch(Arg(offsetof(TileArgs, prefetch)));
     code_.Repeat(Arg(offsetof(TileArgs, tiles)), [&](Expr tile) { EmitTile(tile, prefetch); });
   }
 
@@ -36,7 +36,7 @@ class TileEmitter {
     return code_.Load(family_.dtype, lanes_, address + i * vector_bytes_);
   }
 
-  void EmitTile(Expr tile, const Variable& prefetch) {
+  void EmitTile(Expr tile, const Local& prefetch) {
     const int count = rows_ * family_.vectors;
     const auto memory = [&] {
       return Arg(offsetof(TileArgs, sums)) + tile * (count * vector_bytes_);
@@ -48,7 +48,7 @@ class TileEmitter {
       for (int i = 0; i < count; ++i) sums_[i].Set(Vector(address, i));
     });
 
-    const Variable panel(Arg(offsetof(TileArgs, panel)));
+    const Local panel(Arg(offsetof(TileArgs, panel)));
     code_.Repeat(Arg(offsetof(TileArgs, segment_count)), [&](Expr segment) {
       const Expr offset = Word(Arg(offsetof(TileArgs, segments)) + segment * kWord);
       const Expr table = Arg(offsetof(TileArgs, rows)) + tile * (rows_ * kWord);
@@ -61,15 +61,15 @@ class TileEmitter {
     for (int i = 0; i < count; ++i) code_.Store(*sums_[i], address + i * vector_bytes_);
   }
 
-  void EmitSegment(const std::vector<Expr>& rows, const Variable& panel, const Variable& prefetch) {
+  void EmitSegment(const std::vector<Expr>& rows, const Local& panel, const Local& prefetch) {
     const bool unit = family_.unit_steps;
     const Expr left_step =
         unit ? code_.Int(SizeOf(family_.dtype)) : Arg(offsetof(TileArgs, left_step));
     const Expr panel_step = unit ? code_.Int(int64_t{family_.vectors} * vector_bytes_)
                                  : Arg(offsetof(TileArgs, panel_step));
     const Expr prefetch_step = Arg(offsetof(TileArgs, prefetch_step));
-    const Variable along(code_.Int(0));
-    const Variable remaining(Arg(offsetof(TileArgs, depth)));
+    const Local along(code_.Int(0));
+    const Local remaining(Arg(offsetof(TileArgs, depth)));
     const auto emit_loop = [&](int unroll) {
       code_.While([&] { return *remaining >= unroll; },
                   [&] {
@@ -94,7 +94,7 @@ class TileEmitter {
     for (int row = 0; row < rows_; ++row) {
       const Expr x = Splat(code_.Load(family_.dtype, kScalar, rows[row] + along + ahead), lanes_);
       for (int v = 0; v < family_.vectors; ++v) {
-        const Variable& sum = sums_[row * family_.vectors + v];
+        const Local& sum = sums_[row * family_.vectors + v];
         sum.Set(Fma(x, weights[v], *sum));
       }
     }
@@ -106,7 +106,7 @@ class TileEmitter {
   const int vector_bytes_;
   Code& code_;
   const Expr args_;
-  std::vector<Variable> sums_;
+  std::vector<Local> sums_;
 };
 
 }  // namespace

@@ -108,17 +108,17 @@ Expr Term::Beside(const Term& other) const {
   return peer.is_set() ? Splat(expr_, peer.lanes) : expr_;
 }
 
-Variable::Variable(Expr initial) {
+Local::Local(Expr initial) {
   Code::Impl& impl = initial.code->impl();
   slot_ = Like(initial, impl.variables.emplace_back(impl.NewSlot(initial.value->getType())));
   Set(initial);
 }
 
-Expr Variable::operator*() const {
+Expr Local::operator*() const {
   return Like(slot_, Ir(slot_).CreateLoad(TypeLike(slot_, slot_.dtype), slot_.value));
 }
 
-void Variable::Set(Expr value) const { Ir(slot_).CreateStore(value.value, slot_.value); }
+void Local::Set(Expr value) const { Ir(slot_).CreateStore(value.value, slot_.value); }
 
 Code::Code(const Target& target) : target_(target), impl_(std::make_unique<Impl>()) {}
 
@@ -190,7 +190,7 @@ void Code::While(absl::FunctionRef<Expr()> condition, absl::FunctionRef<void()> 
 }
 
 void Code::Repeat(Expr count, absl::FunctionRef<void(Expr)> body) {
-  const Variable counter(Int(0));
+  const Local counter(Int(0));
   bool first = true;  // Spares the test before the first iteration.
   While(
       [&] {

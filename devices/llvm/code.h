@@ -52,9 +52,9 @@ class Term {
 };
 
 // A mutable slot that ends up in registers.
-class Variable {
+class Local {
  public:
-  explicit Variable(Expr initial);
+  explicit Local(Expr initial);
   Expr operator*() const;
   void Set(Expr value) const;
 

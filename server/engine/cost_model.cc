@@ -26,6 +26,7 @@ struct Estimates {
 
 std::optional<Graph> TryLower(const OpGraph& graph, const Cluster& cluster,
                               const KnownValues& known) {
+  if (cluster.is_host) return {};
   std::vector<Argument> args;
   for (size_t i = 0; i < cluster.subgraph.args.size(); ++i) {
     const auto it = known.find(cluster.subgraph.args[i]);

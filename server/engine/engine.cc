@@ -13,16 +13,25 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const EngineOptions& opti
   // Debian's Abseil checks every lock for deadlocks, at a cost to every run.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   KILN_ASSIGN_OR_RETURN(std::vector<Lane> lanes, NewLanes(options));
-  return std::make_unique<Engine>(std::move(lanes), options.limits);
+  FileAccess files;
+  for (const std::string& folder : options.allow_files) {
+    KILN_RETURN_IF_ERROR(Annotate(files.Grant(folder, FileAccess::kWrite), "--allow-files"));
+  }
+  return std::make_unique<Engine>(std::move(lanes), options.limits, std::move(files));
 }
 
-Engine::Engine(std::vector<Lane> lanes, CacheLimits limits)
-    : lanes_(std::move(lanes)), limits_(limits) {
+Engine::Engine(std::vector<Lane> lanes, CacheLimits limits, FileAccess files)
+    : lanes_(std::move(lanes)), limits_(limits), files_(std::move(files)) {
   KILN_CHECK(!lanes_.empty() && lanes_.size() <= kMaxDevices);
   for (const Lane& lane : lanes_) {
     const std::string type = lane.device->type();
     names_.push_back({type, static_cast<int>(std::ranges::count(names_, type, &DeviceName::type))});
   }
+}
+
+std::shared_ptr<SessionState> Engine::NewSessionState(bool isolated) const {
+  return std::make_shared<SessionState>(isolated ? std::make_shared<ResourceStore>() : resources_,
+                                        files_);
 }
 
 EngineStats Engine::stats() const {

@@ -11,6 +11,7 @@
 #include "compiler/graph/device_name.h"
 #include "server/engine/engine_options.h"
 #include "server/engine/lane.h"
+#include "server/engine/session_state.h"
 
 namespace kiln {
 
@@ -44,11 +45,16 @@ class Engine {
  public:
   static absl::StatusOr<std::unique_ptr<Engine>> Create(const EngineOptions& options);
   // Takes 1 to kMaxDevices lanes. A test may wrap the devices that NewLanes gives, or make its own.
-  explicit Engine(std::vector<Lane> lanes, CacheLimits limits = {});
+  explicit Engine(std::vector<Lane> lanes, CacheLimits limits = {}, FileAccess files = {});
 
   // Everywhere in the engine, a device's number is its position here.
   absl::Span<const DeviceName> devices() const { return names_; }
   EngineStats stats() const;
+
+  // The variables and tables that sessions share, unless they ask to be isolated.
+  ResourceStore& shared_resources() { return *resources_; }
+  const FileAccess& files() const { return files_; }
+  std::shared_ptr<SessionState> NewSessionState(bool isolated = false) const;
 
   // For sessions and programs.
   absl::Span<const Lane> lanes() const { return lanes_; }
@@ -58,6 +64,8 @@ class Engine {
  private:
   const std::vector<Lane> lanes_;
   const CacheLimits limits_;
+  const FileAccess files_;
+  const std::shared_ptr<ResourceStore> resources_ = std::make_shared<ResourceStore>();
   std::vector<DeviceName> names_;
   EngineCounters counters_;
 };

@@ -28,6 +28,10 @@ inline CLI::App* AddEngineFlags(CLI::App& app, EngineOptions& options) {
       ->allow_extra_args(false);
   group->add_option("--dump", options.cpu.passes.dump_dir, "Write the IR after each pass here")
       ->type_name("DIR");
+  group
+      ->add_option("--allow-files", options.allow_files, "Let ops read and write under this folder")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   return group;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "devices/cpu/cpu_device.h"
 
@@ -18,6 +19,7 @@ struct EngineOptions {
   std::string devices = "cpu,cpu";
   int threads = 0;         // For each set of cores, counting the caller. 0: one per core.
   bool interpret = false;  // Use the reference interpreter in place of the JIT.
+  std::vector<std::string> allow_files;  // Folders under which ops may read and write.
   CpuOptions cpu;
   CacheLimits limits;
 };

@@ -3,6 +3,9 @@
 // never changes threads, parallel steps use workers that their kernels would have used anyway, and
 // the run ends even if no worker ever comes.
 //
+// Host ops and fetches stay on the calling thread. The former are mostly too short to hand over,
+// and the latter may block on a slow client, which must not cost other runs a worker.
+//
 // An offer may be taken up after the run has ended. It shares ownership of the Execution for that
 // reason, finds its queue empty, and touches nothing else.
 #include "server/engine/executor.h"
@@ -11,6 +14,7 @@
 #include <atomic>
 #include <iterator>
 #include <memory>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -20,47 +24,65 @@
 #include "base/status.h"
 
 namespace kiln {
-namespace {
 
 class Execution : public std::enable_shared_from_this<Execution> {
  public:
-  Execution(const Schedule& schedule, const RunObserver& observer)
-      : schedule_(schedule),
-        observer_(observer),
-        slots_(schedule.num_slots),
-        waits_(schedule.steps.size()) {}
+  explicit Execution(const Schedule& schedule)
+      : schedule_(schedule), slots_(schedule.num_slots), states_(schedule.steps.size()) {}
 
-  absl::Status Run(absl::Span<const Tensor> feeds) ABSL_LOCKS_EXCLUDED(mu_) {
+  absl::Status Run(absl::Span<const Tensor> feeds, const RunObserver& observer)
+      ABSL_LOCKS_EXCLUDED(mu_) {
     absl::MutexLock lock(&mu_);
-    for (int step = 0; step < waits_.size(); ++step) {
-      waits_[step] = schedule_.steps[step].num_waits;
-      if (waits_[step] == 0) Enqueue(step);
+    observer_ = &observer;
+    caller_ = std::this_thread::get_id();
+    if (!std::exchange(started_, true)) {
+      for (int step = 0; step < states_.size(); ++step) {
+        states_[step] = {schedule_.steps[step].num_waits};
+        if (states_[step].waits == 0) Enqueue(step);
+      }
     }
-    for (size_t i = 0; i < feeds.size(); ++i) Send(feeds[i], schedule_.feeds[i]);
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (!feeds[i].has_value()) continue;
+      Send(feeds[i], schedule_.feeds[i]);
+      for (int fetch : schedule_.feeds[i].fetches) arrived_.push_back({fetch, feeds[i], 0, 0});
+    }
 
     while (true) {
-      mu_.Await(absl::Condition(this, &Execution::NeedsCaller));
-      if (ready_.empty()) break;
-      caller_is_free_ = false;
-      RunStep(ready_.begin(), /*on_caller=*/true);
+      if (!NeedsCaller()) mu_.Await(absl::Condition(this, &Execution::NeedsCaller));
+      if (!arrived_.empty()) {
+        Deliver();
+      } else if (!local_.empty()) {
+        RunStep(local_, local_.end() - 1, /*on_caller=*/true);
+      } else if (!ready_.empty()) {
+        caller_is_free_ = false;
+        RunStep(ready_, ready_.begin(), /*on_caller=*/true);
+      } else {
+        break;
+      }
     }
-    slots_.fill({});  // After a failure, some hold arguments that no step took.
+    if (!status_.ok()) slots_.fill({});  // Some hold arguments that no step took.
     return status_;
   }
 
  private:
   using Queue = absl::InlinedVector<int, 4>;
 
+  struct StepState {
+    int waits;
+    bool dead = false;
+  };
+
   // What one step has produced so far.
   struct Progress {
     int step;
     size_t results_left;
+    bool on_caller;
     const Route* last_route = nullptr;
     Tensor last_result;
   };
 
   bool NeedsCaller() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    return !ready_.empty() || running_ == 0;
+    return running_ == 0 || !ready_.empty() || !local_.empty() || !arrived_.empty();
   }
 
   // Takes up an offer made to `pool`. A step that the caller is about to take is left to it.
@@ -69,114 +91,163 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (ready_.empty()) return;
     const auto step = std::find_if(ready_.begin() + (caller_is_free_ ? 1 : 0), ready_.end(),
                                    [&](int ready) { return schedule_.steps[ready].pool == pool; });
-    if (step != ready_.end()) RunStep(step, /*on_caller=*/false);
+    if (step != ready_.end()) RunStep(ready_, step, /*on_caller=*/false);
   }
 
   void Enqueue(int step) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     if (!status_.ok()) return;
+    WorkerPool* pool = schedule_.steps[step].pool;
+    if (pool == nullptr || states_[step].dead) return local_.push_back(step);
     ready_.push_back(step);
     if (caller_is_free_ && ready_.size() == 1) return;
-    WorkerPool* pool = schedule_.steps[step].pool;
     pool->Offer([self = shared_from_this(), pool] { self->Help(pool); });
   }
 
-  void Signal(int step) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    if (--waits_[step] == 0) Enqueue(step);
+  void Signal(int step, bool dead) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
+    states_[step].dead |= dead && !schedule_.steps[step].survives_deadness;
+    if (--states_[step].waits == 0) Enqueue(step);
   }
 
   void Send(const Tensor& value, const Route& route) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     for (const Route::Reader& reader : route.readers) {
       slots_[reader.slot] = value;
-      Signal(reader.step);
+      Signal(reader.step, !value.has_value());
     }
+    if (!value.has_value() && !route.fetches.empty()) Fail(schedule_.dead_fetch(route.fetches[0]));
+  }
+
+  // Releases the lock for as long as the observer takes.
+  void Deliver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
+    has_arrivals_ = false;
+    std::vector<Fetched> arrived = std::exchange(arrived_, {});
+    if (!observer_->on_fetch) return;
+    mu_.Unlock();
+    for (Fetched& fetched : arrived) observer_->on_fetch(std::move(fetched));
+    mu_.Lock();
   }
 
   // Releases the lock for as long as the step runs.
-  void RunStep(Queue::iterator position, bool on_caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
+  void RunStep(Queue& queue, Queue::iterator position, bool on_caller)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     const ScheduledStep& step = schedule_.steps[*position];
-    Progress progress{*position, step.results.size()};
-    std::vector<NodeTiming> trace;
-    ready_.erase(position);
-    ++running_;
-    mu_.Unlock();
-    const absl::Status status = Perform(step, progress, observer_.trace ? &trace : nullptr);
-    mu_.Lock();
-    --running_;
-    if (on_caller) caller_is_free_ = true;
-    if (observer_.trace) std::ranges::move(trace, std::back_inserter(*observer_.trace));
-
-    if (!status.ok()) return Fail(status);
-    if (progress.last_route != nullptr) Send(progress.last_result, *progress.last_route);
-    for (int follower : step.followers) Signal(follower);
+    const auto args = absl::MakeSpan(slots_).subspan(step.first_slot, step.num_args);
+    bool dead = states_[*position].dead;
+    Progress progress{*position, step.results.size(), on_caller};
+    queue.erase(position);
+    if (dead) {
+      std::ranges::fill(args, Tensor());
+      for (const Route& route : step.results) Send({}, route);
+    } else {
+      // A Merge is dead when all that it merges is.
+      dead =
+          step.survives_deadness && !args.empty() && std::ranges::none_of(args, &Tensor::has_value);
+      std::vector<NodeTiming> trace;
+      ++running_;
+      mu_.Unlock();
+      const absl::Status status =
+          Perform(step, args, progress, observer_->trace ? &trace : nullptr);
+      mu_.Lock();
+      --running_;
+      if (on_caller) caller_is_free_ = true;
+      if (observer_->trace) std::ranges::move(trace, std::back_inserter(*observer_->trace));
+      if (!status.ok()) return Fail(status);
+      if (progress.last_route != nullptr) Send(progress.last_result, *progress.last_route);
+    }
+    for (int follower : step.followers) Signal(follower, dead);
   }
 
-  absl::Status Perform(const ScheduledStep& step, Progress& progress,
+  absl::Status Perform(const ScheduledStep& step, absl::Span<Tensor> args, Progress& progress,
                        std::vector<NodeTiming>* trace) ABSL_LOCKS_EXCLUDED(mu_) {
     KILN_RETURN_IF_ERROR(Interruption());
     RunHooks hooks;
-    hooks.on_result = [this, &progress](int index, const Tensor& result) {
-      Publish(progress, index, result);
+    hooks.on_result = [this, &progress](int index, Tensor result) {
+      Publish(progress, index, std::move(result));
     };
-    if (observer_.interrupted || schedule_.steps.size() > 1) {
-      hooks.interrupted = [this] { return Interruption(); };
+    if (observer_->interrupted || schedule_.steps.size() > 1) {
+      hooks.interrupted = [this] {
+        if (has_arrivals_ && std::this_thread::get_id() == caller_) {
+          absl::MutexLock lock(&mu_);
+          Deliver();
+        }
+        return Interruption();
+      };
     }
-    const auto args = absl::MakeSpan(slots_).subspan(step.first_slot, step.num_args);
     absl::Status status = step.step->Run(args, std::move(hooks), trace);
     std::ranges::fill(args, Tensor());
     if (!status.ok() || progress.results_left == 0) return status;
     return absl::InternalError("a step ended without all of its results");
   }
 
-  void Publish(Progress& progress, int index, const Tensor& result)
-      ABSL_LOCKS_EXCLUDED(mu_, fetch_mu_) {
+  void Publish(Progress& progress, int index, Tensor result) ABSL_LOCKS_EXCLUDED(mu_) {
     const ScheduledStep& step = schedule_.steps[progress.step];
     const Route& route = step.results[index];
     const bool is_last = --progress.results_left == 0;
-    if (!route.readers.empty() && is_last) {
+    for (int fetch : route.fetches) {
+      if (!result.has_value() || !observer_->on_fetch) break;
+      Fetched fetched{fetch, result, step.device, progress.step};
+      if (progress.on_caller) {
+        observer_->on_fetch(std::move(fetched));
+      } else {
+        absl::MutexLock lock(&mu_);
+        arrived_.push_back(std::move(fetched));
+        has_arrivals_ = true;
+      }
+    }
+    if (route.readers.empty() && result.has_value()) return;
+    if (is_last) {
       // The step is about to end, and then this thread can run a reader itself.
       progress.last_route = &route;
-      progress.last_result = result;
-    } else if (!route.readers.empty()) {
+      progress.last_result = std::move(result);
+    } else {
       absl::MutexLock lock(&mu_);
       Send(result, route);
     }
-    if (route.fetches.empty() || !observer_.on_fetch) return;
-    absl::MutexLock lock(&fetch_mu_);
-    for (int fetch : route.fetches) observer_.on_fetch({fetch, result, step.device, progress.step});
   }
 
-  absl::Status Interruption() const {
+  absl::Status Interruption() {
     // The first error is kept, so nobody sees this one.
     if (failed_.load(std::memory_order_relaxed)) return absl::AbortedError("");
-    return observer_.interrupted ? observer_.interrupted() : absl::OkStatus();
+    return observer_->interrupted ? observer_->interrupted() : absl::OkStatus();
   }
 
   void Fail(const absl::Status& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     status_.Update(error);
     failed_ = true;
     ready_.clear();
+    local_.clear();
   }
 
   const Schedule& schedule_;
-  const RunObserver& observer_;
+  // These two change only while no step is under way.
+  const RunObserver* observer_ = nullptr;
+  std::thread::id caller_;
   // A step's slots are filled under `mu_`, and are its own once it is ready.
   absl::FixedArray<Tensor, 4> slots_;
   std::atomic<bool> failed_ = false;
-  absl::Mutex fetch_mu_;  // Keeps calls of on_fetch apart.
+  std::atomic<bool> has_arrivals_ = false;  // The caller also looks while it runs a cluster.
 
   absl::Mutex mu_;
-  absl::FixedArray<int, 4> waits_ ABSL_GUARDED_BY(mu_);  // By step.
+  absl::FixedArray<StepState, 4> states_ ABSL_GUARDED_BY(mu_);
   Queue ready_ ABSL_GUARDED_BY(mu_);
+  Queue local_ ABSL_GUARDED_BY(mu_);                   // Ready, but only for the caller.
+  std::vector<Fetched> arrived_ ABSL_GUARDED_BY(mu_);  // From workers, for the caller to deliver.
   int running_ ABSL_GUARDED_BY(mu_) = 0;
+  bool started_ ABSL_GUARDED_BY(mu_) = false;
   bool caller_is_free_ ABSL_GUARDED_BY(mu_) = true;
   absl::Status status_ ABSL_GUARDED_BY(mu_);
 };
 
-}  // namespace
-
 absl::Status Execute(const Schedule& schedule, absl::Span<const Tensor> feeds,
                      const RunObserver& observer) {
-  return std::make_shared<Execution>(schedule, observer)->Run(feeds);
+  return std::make_shared<Execution>(schedule)->Run(feeds, observer);
+}
+
+ResumableExecution::ResumableExecution(const Schedule& schedule)
+    : execution_(std::make_shared<Execution>(schedule)) {}
+
+absl::Status ResumableExecution::Resume(absl::Span<const Tensor> feeds,
+                                        const RunObserver& observer) {
+  return execution_->Run(feeds, observer);
 }
 
 }  // namespace kiln

@@ -11,7 +11,11 @@ namespace kiln {
 
 bool PlanCache::Key::operator==(const Key& other) const {
   return std::ranges::equal(args, other.args, [](const Argument& a, const Argument& b) {
-    return a.type == b.type && (!a.value.has_value() || Identical(a.value, b.value));
+    if (a.type != b.type || a.value.has_value() != b.value.has_value()) return false;
+    if (IsKnownByAddress(a.value) || IsKnownByAddress(b.value)) {
+      return a.value.data() == b.value.data() && a.value.is_weight() == b.value.is_weight();
+    }
+    return !a.value.has_value() || Identical(a.value, b.value);
   });
 }
 
@@ -24,7 +28,8 @@ PlanCache::PlanCache(Engine& engine, const OpGraph& graph, const Cluster& cluste
 absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::For(absl::Span<const Tensor> args) {
   Key key;
   for (size_t i = 0; i < args.size(); ++i) {
-    key.args.push_back({args[i].type(), cluster_.needs_value[i] ? args[i] : Tensor()});
+    key.args.push_back(
+        {args[i].type(), cluster_.needs_value[i] || args[i].is_weight() ? args[i] : Tensor()});
   }
   if (std::shared_ptr<const Executable> plan = plans_.Find(key)) {
     ++engine_.counters().plan_hits;
@@ -33,7 +38,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::For(absl::Span<cons
 
   // A feed may be a view of a whole request, which a plan must not keep alive.
   for (Argument& arg : key.args) {
-    if (!arg.value.has_value() || arg.type.dtype == DType::kString) continue;
+    if (!arg.value.has_value() || IsBoxed(arg.type.dtype) || IsKnownByAddress(arg.value)) continue;
     KILN_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(arg.type));
     std::copy_n(arg.value.data(), copy.bytes(), copy.mutable_data());
     arg.value = std::move(copy);

@@ -12,7 +12,12 @@
 
 namespace kiln {
 
-// One cluster's executables, by the types of its arguments and the values that decide its shapes.
+inline bool IsKnownByAddress(const Tensor& value) {
+  return value.is_weight() && value.bytes() > kSmallConstantBytes;
+}
+
+// One cluster's executables, by the types of its arguments, the values that decide its shapes, and
+// its weights.
 // Thread-safe. Everything given to the constructor must outlive it.
 class PlanCache {
  public:
@@ -30,8 +35,10 @@ class PlanCache {
     friend H AbslHashValue(H state, const Key& key) {
       for (const auto& [type, value] : key.args) {
         state = H::combine(std::move(state), type);
-        // The bytes of a string tensor are addresses, which differ between equal tensors.
-        if (value.has_value() && type.dtype != DType::kString) {
+        if (!value.has_value()) continue;
+        if (IsKnownByAddress(value)) {
+          state = H::combine(std::move(state), value.data());
+        } else if (!IsBoxed(type.dtype)) {  // Pointers differ between equal tensors.
           state = H::combine(std::move(state), value.raw());
         }
       }

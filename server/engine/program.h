@@ -16,19 +16,23 @@
 
 namespace kiln {
 
+class Linker;
+class Routine;
+
 // What to compute from what. A tensor is named "node" or "node:1".
 struct ProgramSpec {
   std::vector<std::string> feeds;    // None may repeat, or be fetched.
   std::vector<std::string> fetches;  // These may repeat.
-  std::vector<std::string> targets;  // Nodes to run for their checks alone.
+  std::vector<std::string> targets;  // Nodes to run for their effects alone.
   std::vector<PlacementRule> place;  // Where several match a node, the last wins.
   bool soft_placement = false;       // Ignore those of the graph's pins that cannot be obeyed.
+  bool late_feeds = false;           // For a PartialRun.
 
   bool operator==(const ProgramSpec&) const = default;
   template <typename H>
   friend H AbslHashValue(H state, const ProgramSpec& spec) {
     return H::combine(std::move(state), spec.feeds, spec.fetches, spec.targets, spec.place,
-                      spec.soft_placement);
+                      spec.soft_placement, spec.late_feeds);
   }
 };
 
@@ -38,9 +42,9 @@ class Program {
  public:
   // Session::Prepare is the cached way to call this. Fails with NOT_FOUND on an unknown name,
   // UNIMPLEMENTED if an unsupported op is needed, and INVALID_ARGUMENT on a bad spec or placement.
-  static absl::StatusOr<std::shared_ptr<const Program>> Create(Engine& engine,
-                                                               std::shared_ptr<const OpGraph> graph,
-                                                               const ProgramSpec& spec);
+  static absl::StatusOr<std::shared_ptr<const Program>> Create(
+      Engine& engine, std::shared_ptr<const OpGraph> graph, const ProgramSpec& spec,
+      std::shared_ptr<SessionState> session = nullptr);
   ~Program();
 
   // `feeds` are in the spec's order. Their dtypes are checked, and their shapes are free. Returns
@@ -50,6 +54,7 @@ class Program {
   absl::StatusOr<std::vector<Tensor>> Fetch(absl::Span<const Tensor> feeds,
                                             RunObserver observer = {}) const;
 
+  // With calls inlined and loops closed: the graph that the partition and traces refer to.
   const OpGraph& graph() const;
   // The reference lasts as long as the program. Where devices have cores of their own, the first
   // run's shapes may move unpinned work; the partition is final from then on.
@@ -57,11 +62,13 @@ class Program {
   // Makes the partition final as a first run with `feeds` would, without running anything.
   absl::Status Settle(absl::Span<const Tensor> feeds) const;
 
- private:
-  struct State;
-  explicit Program(std::unique_ptr<State> state);
+  Routine& routine() const { return *routine_; }
 
-  const std::unique_ptr<State> state_;
+ private:
+  Program(std::unique_ptr<Linker> linker, std::unique_ptr<Routine> routine);
+
+  const std::unique_ptr<Linker> linker_;
+  const std::unique_ptr<Routine> routine_;
 };
 
 }  // namespace kiln

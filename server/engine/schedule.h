@@ -1,6 +1,7 @@
 // All that the executor knows of a program: steps, and where each value goes.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -18,7 +19,8 @@ namespace kiln {
 class Step {
  public:
   virtual ~Step() = default;
-  // Gives every result to `hooks.on_result` on this thread, unless it fails. `trace` may be null.
+  // Gives every result to `hooks.on_result` on this thread, unless it fails. One without a
+  // value is dead. `trace` may be null.
   virtual absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
                            std::vector<NodeTiming>* trace) = 0;
 };
@@ -37,7 +39,10 @@ struct Route {
 struct ScheduledStep {
   std::unique_ptr<Step> step;
   int device;
-  WorkerPool* pool;  // See Lane::pool.
+  // See Lane::pool. Null for a step that stays on the thread that runs the schedule.
+  WorkerPool* pool = nullptr;
+  bool survives_deadness =
+      false;  // Other steps are skipped if anything that they wait for is dead.
   int first_slot;
   int num_args;
   int num_waits;  // One for each argument, and for each step that it follows.
@@ -49,6 +54,7 @@ struct Schedule {
   std::vector<Route> feeds;
   std::vector<ScheduledStep> steps;  // They form no cycle.
   int num_slots = 0;
+  std::function<absl::Status(int fetch)> dead_fetch;  // The error for one.
 };
 
 }  // namespace kiln

@@ -14,7 +14,9 @@ namespace kiln {
 // A graph on an engine, with the programs lately prepared from it. Thread-safe, and cheap to make.
 class Session {
  public:
-  Session(Engine& engine, std::shared_ptr<const OpGraph> graph);
+  // Without `state`, the session has the engine's shared variables and its access to files.
+  Session(Engine& engine, std::shared_ptr<const OpGraph> graph,
+          std::shared_ptr<SessionState> state = nullptr);
 
   std::shared_ptr<const OpGraph> graph() const ABSL_LOCKS_EXCLUDED(mu_);
   // `graph` must be a copy of graph() with nodes added. Programs already prepared stay as they are.
@@ -26,6 +28,7 @@ class Session {
 
  private:
   Engine& engine_;
+  const std::shared_ptr<SessionState> state_;
   mutable absl::Mutex mu_;
   std::shared_ptr<const OpGraph> graph_ ABSL_GUARDED_BY(mu_);
   LruCache<ProgramSpec, const Program> programs_;

@@ -5,7 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "compiler/graph/function.h"
 #include "compiler/import/graph_def.h"
+#include "compiler/ops/registry.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "proto/graph_codec.h"
 #include "proto/streaming/graph_id.h"
@@ -59,6 +61,22 @@ class Upload final : public google::protobuf::io::CopyingInputStream {
   absl::Status status_;
 };
 
+// An op that is not supported has no effects: a run that needs it fails there.
+bool IsStateless(const OpGraph& graph) {
+  const auto is_stateful = [](const OpNode& node) {
+    const OpInfo* op = FindOp(node.op);
+    return op != nullptr && (op->def->traits & kStateful) != 0;
+  };
+  for (OpId id = 0; id < graph.size(); ++id) {
+    if (is_stateful(graph.node(id))) return false;
+  }
+  return graph.library() == nullptr ||
+         std::ranges::none_of(graph.library()->functions, [&](const auto& named) {
+           return std::ranges::any_of(named.second->nodes, is_stateful,
+                                      &FunctionTemplate::Node::node);
+         });
+}
+
 }  // namespace
 
 GraphStore::Result GraphStore::Find(const std::string& id) {
@@ -88,8 +106,7 @@ GraphStore::Result GraphStore::Add(const std::string& id, proto::GraphDef&& grap
   v1::GraphInfo info;
   info.set_graph_id(id);
   info.set_node_count(graph.size());
-  // No supported op has state, and a run that needs any other op fails before it starts.
-  info.set_stateless(true);
+  info.set_stateless(IsStateless(graph));
   const int64_t bytes = GraphBytes(graph);
   std::shared_ptr<StoredGraph> stored(new StoredGraph{
       std::move(info), Session(engine_, std::make_shared<const OpGraph>(std::move(graph)))});

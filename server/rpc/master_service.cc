@@ -32,8 +32,6 @@ absl::Status UnknownSession(const std::string& handle) {
                    "daemon has restarted"));
 }
 
-absl::Status NoPartialRuns() { return absl::UnimplementedError("partial runs are not supported"); }
-
 // A client that loses its connection sends a request again under the same id. Refusing it keeps a
 // step from running twice. Thread-safe.
 class RecentRequests {
@@ -92,9 +90,15 @@ class MasterService final : public tensorflow::MasterService::Service {
     });
   }
 
-  grpc::Status PartialRunSetup(ServerContext*, const proto::PartialRunSetupRequest*,
-                               proto::PartialRunSetupResponse*) override {
-    return Handle("PartialRunSetup", NoPartialRuns);
+  grpc::Status PartialRunSetup(ServerContext*, const proto::PartialRunSetupRequest* request,
+                               proto::PartialRunSetupResponse* response) override {
+    return Handle("PartialRunSetup", [&] {
+      KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
+      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
+      KILN_ASSIGN_OR_RETURN(*response->mutable_partial_run_handle(),
+                            session->SetUpPartialRun(*request));
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status RunStep(ServerContext* context, const proto::RunStepRequest* request,
@@ -103,7 +107,6 @@ class MasterService final : public tensorflow::MasterService::Service {
     grpc::Status status = Handle("RunStep", [&] {
       KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      if (!request->partial_run_handle().empty()) return NoPartialRuns();
       CallWatch watch(*context);
       return session->RunStep(Take(request), [&] { return watch.Check(); }, *response);
     });
@@ -140,9 +143,13 @@ class MasterService final : public tensorflow::MasterService::Service {
     });
   }
 
-  grpc::Status Reset(ServerContext*, const proto::ResetRequest*, proto::ResetResponse*) override {
+  grpc::Status Reset(ServerContext*, const proto::ResetRequest* request,
+                     proto::ResetResponse*) override {
     return Handle("Reset", [&] {
       for (const auto& session : sessions_.RemoveAll()) session->Close();
+      if (request->container().empty()) engine_.shared_resources().Clear("");
+      for (const std::string& container : request->container())
+        engine_.shared_resources().Clear(container);
       return absl::OkStatus();
     });
   }

@@ -27,12 +27,27 @@ absl::Status CheckResponseSize(const std::vector<Tensor>& results) {
       "the fetches take ", bytes, " bytes, and TensorFlow's protocol carries under 2 GiB a step"));
 }
 
+absl::StatusOr<std::vector<Tensor>> DecodeFeeds(const std::vector<std::string>& names,
+                                                absl::Span<proto::TensorProto* const> feeds) {
+  if (feeds.size() != names.size())
+    return Invalid("expected %d feeds, got %d", names.size(), feeds.size());
+  TensorDecoder decoder;
+  std::vector<Tensor> values;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    absl::StatusOr<Tensor> value = decoder.Decode(std::move(*feeds[i]));
+    if (!value.ok()) return Annotate(value.status(), "feed \"" + names[i] + "\"");
+    values.push_back(*std::move(value));
+  }
+  return values;
+}
+
 }  // namespace
 
 MasterSession::MasterSession(Engine& engine, OpGraph graph, proto::ConfigProto config)
     : engine_(engine),
       config_(std::move(config)),
-      session_(engine, std::make_shared<const OpGraph>(std::move(graph))) {}
+      session_(engine, std::make_shared<const OpGraph>(std::move(graph)),
+               engine.NewSessionState(config_.isolate_session_state())) {}
 
 absl::StatusOr<int64_t> MasterSession::Extend(proto::GraphDef&& nodes, int64_t current_version) {
   absl::MutexLock lock(&extend_mu_);
@@ -53,16 +68,70 @@ absl::Status MasterSession::RunStep(proto::RunStepRequest&& request, const Inter
     names.push_back(feed.name());
     feeds.push_back(feed.mutable_tensor());
   }
-  KILN_ASSIGN_OR_RETURN(const Callable callable, Prepare(std::move(names), request.fetch(),
-                                                         request.target(), request.options()));
-  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                        Run(callable, feeds, interrupted, *response.mutable_metadata()));
+  std::vector<Tensor> results;
+  if (request.partial_run_handle().empty()) {
+    KILN_ASSIGN_OR_RETURN(const Callable callable, Prepare(std::move(names), request.fetch(),
+                                                           request.target(), request.options()));
+    KILN_ASSIGN_OR_RETURN(results, Run(callable, feeds, interrupted, *response.mutable_metadata()));
+  } else {
+    KILN_ASSIGN_OR_RETURN(results, ContinuePartialRun(request, names, feeds, interrupted));
+  }
   for (int i = 0; i < request.fetch_size(); ++i) {
     proto::NamedTensorProto& result = *response.add_tensor();
     result.set_name(request.fetch(i));
     EncodeTensor(results[i], *result.mutable_tensor());
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> MasterSession::SetUpPartialRun(
+    const proto::PartialRunSetupRequest& request) {
+  const ProgramSpec spec{.feeds = {request.feed().begin(), request.feed().end()},
+                         .fetches = {request.fetch().begin(), request.fetch().end()},
+                         .targets = {request.target().begin(), request.target().end()},
+                         .soft_placement = config_.allow_soft_placement(),
+                         .late_feeds = true};
+  KILN_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, session_.Prepare(spec));
+  absl::MutexLock lock(&mu_);
+  if (partial_runs_.size() == kMaxPartialRuns) {
+    return absl::ResourceExhaustedError(absl::StrCat("the session has reached its limit of ",
+                                                     kMaxPartialRuns, " unfinished partial runs"));
+  }
+  const std::string handle = absl::StrCat(next_handle_++);
+  partial_runs_[handle] = std::make_shared<PartialRun>(std::move(program), spec);
+  return handle;
+}
+
+absl::StatusOr<std::vector<Tensor>> MasterSession::ContinuePartialRun(
+    const proto::RunStepRequest& request, const std::vector<std::string>& names,
+    absl::Span<proto::TensorProto* const> feeds, const Interrupted& interrupted) {
+  const std::string& handle = request.partial_run_handle();
+  std::shared_ptr<PartialRun> run;
+  if (absl::MutexLock lock(&mu_); partial_runs_.contains(handle)) run = partial_runs_[handle];
+  if (run == nullptr) return Invalid("the session has no partial run \"%s\"", handle);
+
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> values, DecodeFeeds(names, feeds));
+  const std::vector<std::string> fetches(request.fetch().begin(), request.fetch().end());
+  KILN_ASSIGN_OR_RETURN(
+      std::vector<Tensor> results,
+      run->Continue(names, values, fetches, Watch(request.options(), interrupted)));
+  KILN_RETURN_IF_ERROR(CheckResponseSize(results));
+  if (run->is_done()) {
+    absl::MutexLock lock(&mu_);
+    partial_runs_.erase(handle);
+  }
+  return results;
+}
+
+RunObserver MasterSession::Watch(const proto::RunOptions& options,
+                                 const Interrupted& interrupted) const {
+  const absl::Time deadline = DeadlineAfter(
+      options.timeout_in_ms() > 0 ? options.timeout_in_ms() : config_.operation_timeout_in_ms());
+  return {.interrupted = [this, deadline, &interrupted] {
+    if (closed_) return absl::CancelledError("the session was closed");
+    KILN_RETURN_IF_ERROR(CheckDeadline(deadline));
+    return interrupted();
+  }};
 }
 
 absl::StatusOr<int64_t> MasterSession::MakeCallable(const proto::CallableOptions& options) {
@@ -121,26 +190,10 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::Run(const Callable& callable,
                                                        const Interrupted& interrupted,
                                                        proto::RunMetadata& metadata) const {
   const proto::RunOptions& options = callable.options;
-  const absl::Time deadline = DeadlineAfter(
-      options.timeout_in_ms() > 0 ? options.timeout_in_ms() : config_.operation_timeout_in_ms());
-  if (feeds.size() != callable.feeds.size()) {
-    return Invalid("expected %d feeds, got %d", callable.feeds.size(), feeds.size());
-  }
-  TensorDecoder decoder;
-  std::vector<Tensor> values;
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    absl::StatusOr<Tensor> value = decoder.Decode(std::move(*feeds[i]));
-    if (!value.ok()) return Annotate(value.status(), "feed \"" + callable.feeds[i] + "\"");
-    values.push_back(*std::move(value));
-  }
-
+  RunObserver observer = Watch(options, interrupted);
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> values, DecodeFeeds(callable.feeds, feeds));
   std::vector<NodeTiming> trace;
-  RunObserver observer{.trace = options.trace_level() > 0 ? &trace : nullptr};
-  observer.interrupted = [&] {
-    if (closed_) return absl::CancelledError("the session was closed");
-    KILN_RETURN_IF_ERROR(CheckDeadline(deadline));
-    return interrupted();
-  };
+  if (options.trace_level() > 0) observer.trace = &trace;
   const Program& program = *callable.program;
   KILN_ASSIGN_OR_RETURN(std::vector<Tensor> results, program.Fetch(values, std::move(observer)));
   KILN_RETURN_IF_ERROR(CheckResponseSize(results));

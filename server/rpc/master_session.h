@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "proto/master.pb.h"
+#include "server/engine/partial_run.h"
 #include "server/engine/session.h"
 
 namespace kiln {
@@ -23,6 +24,7 @@ class MasterSession {
   using Interrupted = std::function<absl::Status()>;
 
   static constexpr size_t kMaxCallables = 4096;
+  static constexpr size_t kMaxPartialRuns = 4096;
 
   MasterSession(Engine& engine, OpGraph graph, proto::ConfigProto config);
 
@@ -34,6 +36,10 @@ class MasterSession {
 
   absl::Status RunStep(proto::RunStepRequest&& request, const Interrupted& interrupted,
                        proto::RunStepResponse& response);
+
+  // Returns the handle for RunStep to continue it by.
+  absl::StatusOr<std::string> SetUpPartialRun(const proto::PartialRunSetupRequest& request)
+      ABSL_LOCKS_EXCLUDED(mu_);
 
   absl::StatusOr<int64_t> MakeCallable(const proto::CallableOptions& options)
       ABSL_LOCKS_EXCLUDED(mu_);
@@ -60,6 +66,13 @@ class MasterSession {
                                           const Interrupted& interrupted,
                                           proto::RunMetadata& metadata) const;
 
+  absl::StatusOr<std::vector<Tensor>> ContinuePartialRun(
+      const proto::RunStepRequest& request, const std::vector<std::string>& names,
+      absl::Span<proto::TensorProto* const> feeds, const Interrupted& interrupted)
+      ABSL_LOCKS_EXCLUDED(mu_);
+  // `interrupted` must outlive the result.
+  RunObserver Watch(const proto::RunOptions& options, const Interrupted& interrupted) const;
+
   const Engine& engine_;
   const proto::ConfigProto config_;
   Session session_;
@@ -71,6 +84,7 @@ class MasterSession {
   absl::Mutex mu_;
   int64_t next_handle_ ABSL_GUARDED_BY(mu_) = 0;
   absl::flat_hash_map<int64_t, std::shared_ptr<const Callable>> callables_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<std::string, std::shared_ptr<PartialRun>> partial_runs_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace kiln

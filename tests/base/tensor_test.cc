@@ -42,7 +42,7 @@ TEST(TensorTest, MovedStringsOutliveTheirSource) {
   {
     const Tensor source = Tensor::FromStrings({2}, {std::string(40, 'x'), "\xff"});
     std::memcpy(moved.mutable_data(), source.data(), source.bytes());
-    moved = moved.OwningStrings();
+    moved = moved.OwningElements();
   }
   EXPECT_TRUE(Identical(moved, Tensor::FromStrings({3}, {std::string(40, 'x'), "\xff", ""})));
 }

@@ -17,6 +17,7 @@
 #include "compiler/ir/text.h"
 #include "compiler/ir/typing.h"
 #include "compiler/ops/bound_op.h"
+#include "compiler/ops/host_context.h"
 #include "compiler/ops/lower.h"
 #include "tests/support/tensors.h"
 
@@ -85,7 +86,7 @@ void InferAttrs(const OpSignature& signature, absl::Span<const Tensor> inputs, A
       for (const Tensor& input : inputs.subspan(0, spare + 1)) dtypes.push_back(input.dtype());
       count = std::get<std::vector<DType>>(attrs.try_emplace(arg.type_attr, dtypes).first->second)
                   .size();
-    } else if (!arg.type_attr.empty()) {
+    } else if (!arg.type_attr.empty() && !arg.is_ref) {
       attrs.try_emplace(arg.type_attr, inputs[0].dtype());
     }
     inputs = inputs.subspan(std::min(count, inputs.size()));
@@ -122,6 +123,37 @@ OpGraph OneNodeGraph(absl::string_view text, absl::Span<const Tensor> inputs) {
   }
   return graph;
 }
+
+// Runs formulas in the interpreter, and keeps one node's state.
+class TestRuntime final : public HostRuntime {
+ public:
+  ResourceStore& resources() override { return resources_; }
+  const FileAccess& files() const override { return files_; }
+  absl::Status Interrupted() override { return absl::OkStatus(); }
+
+  std::shared_ptr<void> NodeState(absl::FunctionRef<std::shared_ptr<void>()> make) override {
+    return state_ != nullptr ? state_ : state_ = make();
+  }
+
+  absl::StatusOr<Tensors> Compute(DimSpan /*key*/, absl::Span<const Tensor> args,
+                                  Formula formula) override {
+    KILN_ASSIGN_OR_RETURN(const Graph graph, BuildFormula(args, formula));
+    return Interpret(graph, args);
+  }
+
+  absl::StatusOr<Tensors> Call(const FunctionRef& /*function*/,
+                               absl::Span<const Tensor> /*args*/) override {
+    return absl::UnimplementedError("functions need an engine");
+  }
+  absl::StatusOr<Tensors> Repeat(const FunctionRef& turn, Tensors args) override {
+    return Call(turn, args);
+  }
+
+ private:
+  ResourceStore resources_;
+  FileAccess files_;
+  std::shared_ptr<void> state_;
+};
 
 double ToleranceOf(DType dtype) {
   if (IsHalf(dtype)) return dtype == DType::kF16 ? 0x1p-10 : 0x1p-7;
@@ -170,9 +202,16 @@ absl::StatusOr<Graph> LowerOp(absl::string_view node, absl::Span<const Tensor> i
 
 absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<const Tensor> inputs,
                                           Known known) {
+  const OpGraph graph = OneNodeGraph(node, inputs);
+  KILN_ASSIGN_OR_RETURN(const BoundOp op, Bind(graph.node(0)));
+  if (op.is_host()) {
+    TestRuntime runtime;
+    KILN_ASSIGN_OR_RETURN(const HostOutputs outputs, RunHostOp(graph.node(0), op, inputs, runtime));
+    return Tensors(outputs.begin(), outputs.end());
+  }
   KILN_ASSIGN_OR_RETURN(const Graph lowered, LowerOp(node, inputs, known));
   absl::StatusOr<std::vector<Tensor>> results = Interpret(lowered, inputs);
-  if (!results.ok()) return BlameOrigin(OneNodeGraph(node, inputs), results.status());
+  if (!results.ok()) return BlameOrigin(graph, results.status());
   results->pop_back();  // The token.
   return results;
 }

@@ -32,7 +32,8 @@ enum class Known : bool { kConstInputs, kAllInputs };
 absl::StatusOr<Graph> LowerOp(absl::string_view node, absl::Span<const Tensor> inputs,
                               Known known = Known::kConstInputs);
 
-// Lowers the node and interprets it.
+// Lowers the node and interprets it, or runs its host kernel with a fresh store. A handle that one
+// call returns can be given to the next.
 absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<const Tensor> inputs,
                                           Known known = Known::kConstInputs);
 

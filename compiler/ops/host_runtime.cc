@@ -1,0 +1,15 @@
+#include "compiler/ops/host_runtime.h"
+
+#include <utility>
+
+namespace kiln {
+
+absl::StatusOr<Graph> BuildFormula(absl::Span<const Tensor> args, Formula formula) {
+  Builder builder;
+  std::vector<Value> params;
+  for (const Tensor& arg : args) params.push_back(builder.Param(arg.type()));
+  const std::vector<Value> results = formula(builder, params);
+  return std::move(builder).Finish(results);
+}
+
+}  // namespace kiln

@@ -1,0 +1,50 @@
+// What the rewrites of an op graph are built on.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "compiler/partition/cut.h"
+
+namespace kiln {
+
+// A graph, with where a program enters and leaves it.
+struct CutGraph {
+  std::shared_ptr<const OpGraph> graph;
+  Cut cut;
+  // For each node, the one of the user's graph that it came from and is placed with.
+  std::vector<OpId> sources;
+};
+
+// A mutable copy of the nodes that a cut needs, in order. Each feed is a Placeholder of its own.
+class GraphEditor {
+ public:
+  explicit GraphEditor(const CutGraph& from);
+
+  int size() const { return static_cast<int>(nodes_.size()); }
+  OpNode& operator[](OpId id) { return nodes_[id]; }  // References survive Add.
+  Cut& cut() { return cut_; }
+  const std::shared_ptr<const FunctionLibrary>& library() const { return library_; }
+
+  // The node is placed with `beside`. Its name gets a suffix if it is taken.
+  OpId Add(OpNode node, OpId beside);
+
+  // From Finish on, whatever reads `from` reads `to`.
+  void Redirect(Endpoint from, Endpoint to) { redirects_[from] = to; }
+  Endpoint Resolve(Endpoint endpoint) const;
+
+  // Nodes that nothing needs any more are left for the next editor, or the pruner, to drop.
+  absl::StatusOr<CutGraph> Finish() &&;
+
+ private:
+  std::shared_ptr<const FunctionLibrary> library_;
+  std::deque<OpNode> nodes_;
+  std::vector<OpId> sources_;
+  Cut cut_;
+  absl::flat_hash_map<Endpoint, Endpoint> redirects_;
+};
+
+}  // namespace kiln

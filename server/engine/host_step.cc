@@ -1,0 +1,128 @@
+#include "server/engine/host_step.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "compiler/ops/host_context.h"
+#include "server/engine/executor.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kMaxCallDepth = 500;
+
+}  // namespace
+
+class HostStep::Runtime final : public HostRuntime {
+ public:
+  Runtime(HostStep& step, const RunHooks& hooks) : step_(step), hooks_(hooks) {}
+
+  ResourceStore& resources() override { return step_.linker_.session().resources(); }
+  const FileAccess& files() const override { return step_.linker_.session().files(); }
+
+  std::shared_ptr<void> NodeState(absl::FunctionRef<std::shared_ptr<void>()> make) override {
+    // With the op, two nodes that share a key also agree on the type of their state.
+    return step_.linker_.session().NodeState(
+        absl::StrCat(step_.node_.op, " ", step_.scope_, " ", step_.node_.name), make);
+  }
+
+  absl::Status Interrupted() override {
+    return hooks_.interrupted ? hooks_.interrupted() : absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensors> Compute(DimSpan key, absl::Span<const Tensor> args,
+                                  Formula formula) override {
+    FormulaKey full_key{Dims(key.begin(), key.end()), {}};
+    for (const Tensor& arg : args) full_key.second.push_back(arg.type());
+    KILN_ASSIGN_OR_RETURN(
+        const auto plan,
+        step_.formulas_.GetOrMake(
+            full_key, [&]() -> absl::StatusOr<std::shared_ptr<const Executable>> {
+              KILN_ASSIGN_OR_RETURN(Graph graph, BuildFormula(args, formula));
+              return step_.linker_.engine().lanes()[step_.cluster_.device].device->Compile(
+                  std::move(graph));
+            }));
+    Tensors results;
+    const auto collect = [&](size_t index, Tensor result) {
+      if (index >= results.size()) results.resize(index + 1);
+      results[index] = std::move(result);
+    };
+    KILN_RETURN_IF_ERROR(plan->Run(args, {collect, hooks_.interrupted}));
+    return results;
+  }
+
+  absl::StatusOr<Tensors> Call(const FunctionRef& function,
+                               absl::Span<const Tensor> args) override {
+    KILN_ASSIGN_OR_RETURN(Routine * routine, Link(function));
+    Tensors results(routine->cut().fetches.size());
+    KILN_RETURN_IF_ERROR(Invoke(*routine, args, results));
+    return results;
+  }
+
+  absl::StatusOr<Tensors> Repeat(const FunctionRef& turn, Tensors args) override {
+    KILN_ASSIGN_OR_RETURN(Routine * routine, Link(turn));
+    Tensors results(routine->cut().fetches.size());
+    const auto state = absl::MakeSpan(args).subspan(0, results.size() - 1);
+    do {
+      for (Tensor& value : state) value.set_is_weight(false);
+      KILN_RETURN_IF_ERROR(Interrupted());
+      KILN_RETURN_IF_ERROR(Invoke(*routine, args, results));
+      KILN_RETURN_IF_ERROR(CheckRank("the condition", Rank(0), results[0].type()));
+      std::move(results.begin() + 1, results.end(), state.begin());
+    } while (results[0].IntAt(0) != 0);
+    args.resize(state.size());
+    return args;
+  }
+
+ private:
+  absl::StatusOr<Routine*> Link(const FunctionRef& function) {
+    absl::MutexLock lock(&step_.mu_);
+    Routine*& routine = step_.callees_[&function];
+    if (routine == nullptr) {
+      KILN_ASSIGN_OR_RETURN(routine, step_.linker_.Link(function));
+    }
+    return routine;
+  }
+
+  absl::Status Invoke(Routine& routine, absl::Span<const Tensor> args, Tensors& results) const {
+    thread_local int depth = 0;  // A host op runs on the thread that runs its routine.
+    const absl::Cleanup leave = [] { --depth; };
+    if (++depth > kMaxCallDepth) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("calls nest deeper than the limit of ", kMaxCallDepth));
+    }
+    KILN_ASSIGN_OR_RETURN(const Schedule* schedule, routine.Settle(args));
+    return Execute(
+        *schedule, args,
+        {.on_fetch = [&](Fetched fetched) { results[fetched.index] = std::move(fetched.value); },
+         .interrupted = hooks_.interrupted});
+  }
+
+  HostStep& step_;
+  const RunHooks& hooks_;
+};
+
+HostStep::HostStep(Linker& linker, const OpGraph& graph, const Cluster& cluster, int number,
+                   const std::string& scope)
+    : linker_(linker),
+      cluster_(cluster),
+      node_(graph.node(cluster.subgraph.nodes[0])),
+      op_(Bind(node_).value()),  // Pruning has bound it once already.
+      number_(number),
+      scope_(scope),
+      formulas_(linker.engine().limits().plans_per_cluster) {}
+
+absl::Status HostStep::Run(absl::Span<const Tensor> args, RunHooks hooks,
+                           std::vector<NodeTiming>* trace) {
+  const absl::Time start = trace != nullptr ? absl::Now() : absl::Time();
+  Runtime runtime(*this, hooks);
+  KILN_ASSIGN_OR_RETURN(HostOutputs outputs, RunHostOp(node_, op_, args, runtime));
+  if (trace != nullptr) {
+    trace->push_back(
+        {cluster_.subgraph.nodes[0], cluster_.device, number_, start, absl::Now(), "host"});
+  }
+  for (int i = 0; i < outputs.size(); ++i) hooks.on_result(i, std::move(outputs[i]));
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

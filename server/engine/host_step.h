@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "base/lru_cache.h"
+#include "compiler/ops/bound_op.h"
+#include "server/engine/linker.h"
+#include "server/engine/schedule.h"
+
+namespace kiln {
+
+// The step that runs one host op. Everything given to the constructor must outlive it.
+class HostStep final : public Step {
+ public:
+  HostStep(Linker& linker, const OpGraph& graph, const Cluster& cluster, int number,
+           const std::string& scope);
+
+  const BoundOp& op() const { return op_; }
+
+  absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
+                   std::vector<NodeTiming>* trace) override;
+
+ private:
+  class Runtime;
+  using FormulaKey = std::pair<Dims, absl::InlinedVector<TensorType, 4>>;
+
+  Linker& linker_;
+  const Cluster& cluster_;
+  const OpNode& node_;
+  const BoundOp op_;
+  const int number_;
+  const std::string& scope_;
+  LruCache<FormulaKey, const Executable> formulas_;
+
+  absl::Mutex mu_;
+  absl::flat_hash_map<const FunctionRef*, Routine*> callees_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace kiln
