@@ -27,6 +27,7 @@ OpTable DiagonalOps();
 OpTable BlockOps();
 OpTable ControlOps();
 OpTable VariableOps();
+OpTable CheckpointOps();
 
 struct OpFamily {
   const char* title;
@@ -55,6 +56,7 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Space, batch and depth", BlockOps},
     {"Branches, loops and calls", ControlOps},
     {"Variables", VariableOps},
+    {"Checkpoints", CheckpointOps},
 };
 
 }  // namespace kiln
