@@ -43,6 +43,7 @@ std::vector<OpId> SourcesOf(const OpNode& node) {
 // Where a node's outputs are.
 struct Whereabouts {
   std::string frame;  // The outermost one.
+  std::string inner;  // The one just inside that, from depth 2 on.
   int depth = 0;
 };
 
@@ -59,7 +60,13 @@ class FrameCloser {
     for (OpId id : members_) {
       if (repeats && IsOwn(id, "LoopCond")) cond_ = id;
     }
-    for (OpId id : members_) parts_[id] = Classify(id);
+    for (size_t known = -1; std::exchange(known, inner_in_body_.size()) != inner_in_body_.size();) {
+      for (OpId id : members_) {
+        parts_[id] = Classify(id);
+        if (parts_[id] == Part::kBody && where_[id].depth > 1)
+          inner_in_body_.insert(where_[id].inner);
+      }
+    }
     if (repeats && cond_ < 0) return Unsupported(members_[0], "a loop without a LoopCond");
     for (OpId id : members_) {
       if (parts_[id] == Part::kEnter)
@@ -95,6 +102,7 @@ class FrameCloser {
       return Part::kMerge;
     }
     if (IsOwn(id, "Switch") && node.inputs[1].node == cond_) return Part::kSwitch;
+    if (where_[id].depth > 1 && inner_in_body_.contains(where_[id].inner)) return Part::kBody;
     const auto in_body = [&](OpId source) {
       return IsIn(source, Part::kSwitch) || IsIn(source, Part::kBody);
     };
@@ -226,6 +234,7 @@ class FrameCloser {
   const std::vector<OpId> members_;
   OpId cond_ = -1;
   absl::flat_hash_map<OpId, Part> parts_;
+  std::set<std::string> inner_in_body_;  // An inner frame is all in the body if any of it is.
 
   LoopBuilder loop_;
   absl::flat_hash_map<OpId, OpId> copies_;
@@ -251,8 +260,10 @@ absl::Status CloseFrames(GraphEditor& graph) {
       }
       if (there.depth > here.depth) here = there;
     }
-    if (Is(node, "Enter") && here.depth++ == 0)
-      here.frame = std::get<std::string>(op.attrs.at("frame_name"));
+    if (Is(node, "Enter") && ++here.depth <= 2) {
+      (here.depth == 1 ? here.frame : here.inner) =
+          std::get<std::string>(op.attrs.at("frame_name"));
+    }
     if (here.depth > 0) frames[here.frame].push_back(id);
     if (here.depth > 0 && Is(node, "Exit")) --here.depth;
   }

@@ -18,6 +18,10 @@ bool Calls(const OpGraph& graph, const OpNode& node) {
   return node.op == "While" || node.op == "StatelessWhile" || CalleeOf(graph.library().get(), node);
 }
 
+bool Branches(const OpGraph& /*graph*/, const OpNode& node) {
+  return node.attrs.contains("then_branch") || node.attrs.contains("branches");
+}
+
 bool YieldsReference(const OpGraph& /*graph*/, const OpNode& node) {
   const OpInfo* op = FindOp(node.op);
   return op != nullptr && std::ranges::any_of(op->signature.outputs, &ArgSpec::is_ref);
@@ -35,6 +39,7 @@ struct GraphRewrite {
 
 constexpr GraphRewrite kRewrites[] = {
     {Calls, InlineCalls},
+    {Branches, TrimBranches},
     {YieldsReference, ReadReferences},
     {EntersFrame, CloseFrames, kMaxFrameNesting},  // A loop's test may hold loops too.
 };

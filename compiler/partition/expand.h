@@ -17,6 +17,10 @@ absl::StatusOr<CutGraph> Expand(std::shared_ptr<const OpGraph> graph, Cut cut);
 // Inlines every call that is not recursive, and turns each While into a first test and a _Loop.
 absl::Status InlineCalls(GraphEditor& graph);
 
+// Takes from each If and Case the outputs that nothing reads, and with them any effects that only
+// those need.
+absl::Status TrimBranches(GraphEditor& graph);
+
 // Gives each reader of a reference a ReadVariableOp of its own, timed as the reader would be.
 absl::Status ReadReferences(GraphEditor& graph);
 

@@ -56,6 +56,24 @@ Endpoint GraphEditor::Resolve(Endpoint endpoint) const {
   return redirect == redirects_.end() ? endpoint : redirect->second;
 }
 
+std::vector<bool> GraphEditor::ReadOutputs(OpId id, size_t count) const {
+  std::vector<bool> read(count);
+  const auto note = [&](const std::vector<Endpoint>& values) {
+    for (Endpoint value : values) {
+      if (value.node == id && value.port < count) read[value.port] = true;
+    }
+  };
+  note(cut_.fetches);
+  for (const OpNode& node : nodes_) note(node.inputs);
+  return read;
+}
+
+bool IsPrunedByOutput(const OpNode& node) {
+  const auto attr = node.attrs.find("_lower_using_switch_merge");
+  const bool* lowered = attr == node.attrs.end() ? nullptr : std::get_if<bool>(&attr->second);
+  return lowered != nullptr && *lowered;
+}
+
 absl::StatusOr<CutGraph> GraphEditor::Finish() && {
   absl::flat_hash_set<absl::string_view> names;
   for (OpId id = 0; id < size(); ++id) {

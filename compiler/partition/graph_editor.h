@@ -36,6 +36,9 @@ class GraphEditor {
   void Redirect(Endpoint from, Endpoint to) { redirects_[from] = to; }
   Endpoint Resolve(Endpoint endpoint) const;
 
+  // For each of the first `count` outputs of a node, whether anything reads it.
+  std::vector<bool> ReadOutputs(OpId id, size_t count) const;
+
   // Nodes that nothing needs any more are left for the next editor, or the pruner, to drop.
   absl::StatusOr<CutGraph> Finish() &&;
 
@@ -46,5 +49,9 @@ class GraphEditor {
   Cut cut_;
   absl::flat_hash_map<Endpoint, Endpoint> redirects_;
 };
+
+// Whether TensorFlow would turn this If, Case or While into Switches and Merges, and then prune it
+// output by output.
+bool IsPrunedByOutput(const OpNode& node);
 
 }  // namespace kiln

@@ -43,6 +43,32 @@ bool PassesThrough(const Function& function, size_t i) {
   return value == function.args[i];
 }
 
+// Adds to `needed` each argument that `demands` of `function` depend on. True if that was news.
+bool NoteNeededArgs(const Function& function, const Cut& demands, std::vector<bool>& needed) {
+  const std::vector<OpId> nodes = NeededNodes(*function.graph, demands);
+  bool grew = false;
+  for (size_t i = 0; i < needed.size(); ++i) {
+    if (needed[i] || !std::ranges::binary_search(nodes, function.args[i].node)) continue;
+    needed[i] = grew = true;
+  }
+  return grew;
+}
+
+// Which variables of a loop must be carried, if those of `needed` are read after it.
+std::vector<bool> ChangingVariables(const Function& cond, const Function& body,
+                                    std::vector<bool> needed) {
+  NoteNeededArgs(cond, {.fetches = cond.results, .targets = cond.targets}, needed);
+  for (bool grew = true; grew;) {
+    Cut demands{.targets = body.targets};
+    for (size_t i = 0; i < needed.size(); ++i) {
+      if (needed[i]) demands.fetches.push_back(body.results[i]);
+    }
+    grew = NoteNeededArgs(body, demands, needed);
+  }
+  for (size_t i = 0; i < needed.size(); ++i) needed[i] = needed[i] && !PassesThrough(body, i);
+  return needed;
+}
+
 class Inliner {
  public:
   explicit Inliner(GraphEditor& graph) : graph_(graph), scope_of_(graph.size(), kTopLevel) {}
@@ -212,7 +238,8 @@ class Inliner {
     KILN_ASSIGN_OR_RETURN(const auto cond, Instantiate(graph_.library(), cond_ref));
     KILN_ASSIGN_OR_RETURN(const auto body, Instantiate(graph_.library(), body_ref));
     const size_t count = node.inputs.size();
-    if (cond->results.size() != 1 || body->args.size() != count || body->results.size() != count) {
+    if (cond->results.size() != 1 || cond->args.size() != count || body->args.size() != count ||
+        body->results.size() != count) {
       return Invalid("expected a condition with one result, and a body from %d values to as many",
                      count);
     }
@@ -228,13 +255,16 @@ class Inliner {
     const OpId first_go =
         Add(to_bool(Add(std::move(first_test), id, scope_of_[id])), id, kTopLevel);
 
+    const std::vector<bool> changing = ChangingVariables(
+        *cond, *body,
+        IsPrunedByOutput(node) ? graph_.ReadOutputs(id, count) : std::vector(count, true));
     LoopBuilder loop(graph_);
     const OpId step = loop.Add(CallNode(node.name + "/body", body_ref, {}));
     const OpId test = loop.Add(CallNode(node.name + "/cond", cond_ref, {}));
     std::vector<Endpoint> next;
     for (int i = 0; i < count; ++i) {
       const DType dtype = op.inputs[i].dtype;
-      const bool changes = !PassesThrough(*body, i);
+      const bool changes = changing[i];
       const Endpoint arg =
           changes ? loop.AddState(node.inputs[i], dtype) : loop.Invariant(node.inputs[i], dtype);
       if (changes) next.push_back({step, i});
@@ -243,13 +273,12 @@ class Inliner {
     }
     if (!body->targets.empty()) loop[test].control_inputs = {step};
     const OpId go = loop.Add(to_bool(test));
-    KILN_ASSIGN_OR_RETURN(OpNode rotated, std::move(loop).Finish(node.name + "/_loop", {first_go},
-                                                                 {go}, next, {step}));
+    KILN_ASSIGN_OR_RETURN(OpNode rotated,
+                          std::move(loop).Finish(node.name + "/_loop", {first_go}, {go}, next, {}));
     const OpId loop_id = Add(std::move(rotated), id, kTopLevel);
     for (int i = 0, port = 0; i < count; ++i) {
-      OpNode output =
-          IdentityNode(absl::StrCat(node.name, "/_output", i), op.inputs[i].dtype,
-                       PassesThrough(*body, i) ? node.inputs[i] : Endpoint{loop_id, port++});
+      OpNode output = IdentityNode(absl::StrCat(node.name, "/_output", i), op.inputs[i].dtype,
+                                   changing[i] ? Endpoint{loop_id, port++} : node.inputs[i]);
       output.control_inputs = {loop_id};
       graph_.Redirect({id, i}, {Add(std::move(output), id, kTopLevel)});
     }

@@ -19,6 +19,7 @@ namespace kiln {
 namespace {
 
 constexpr int64_t kMaxListArgument = 1 << 16;
+constexpr char kWantedResults[] = ":wanted";
 
 Attr Substitute(const Attr& attr, const AttrMap& given);
 
@@ -99,6 +100,16 @@ class Instantiation {
     for (const std::string& name : source.targets)
       KILN_RETURN_IF_ERROR(AddNode(name, function.targets));
 
+    KeepWantedResults(function.results);
+    for (Endpoint& result : function.results) {
+      if (result.node >= function.args.size()) continue;
+      // No program fetches what it is fed.
+      const DType dtype = std::get<DType>(nodes_[result.node].attrs.at("dtype"));
+      nodes_.push_back(
+          IdentityNode(absl::StrCat(source.name, ":out", nodes_.size()), dtype, result));
+      result = {static_cast<OpId>(nodes_.size()) - 1};
+    }
+
     OpGraph graph;
     graph.set_library(library_);
     KILN_ASSIGN_OR_RETURN(const std::vector<OpId> ids, Assemble(std::move(nodes_), graph));
@@ -111,6 +122,14 @@ class Instantiation {
  private:
   static absl::Status Unknown(absl::string_view name) {
     return Invalid("\"%s\" is not in the function", absl::CEscape(name));
+  }
+
+  void KeepWantedResults(std::vector<Endpoint>& results) const {
+    const auto it = given_.find(kWantedResults);
+    const auto* wanted = it == given_.end() ? nullptr : std::get_if<std::vector<bool>>(&it->second);
+    if (wanted == nullptr || wanted->size() != results.size()) return;
+    size_t i = 0;
+    std::erase_if(results, [&](Endpoint) { return !(*wanted)[i++]; });
   }
 
   absl::Status AddNode(absl::string_view name, std::vector<OpId>& ids) const {
@@ -199,6 +218,13 @@ absl::StatusOr<std::shared_ptr<const Function>> Instantiate(
                                           .Run(*library->functions.at(ref.name));
   if (!function.ok()) return Annotate(function.status(), context);
   return std::make_shared<const Function>(*std::move(function));
+}
+
+FunctionRef WithResults(FunctionRef ref, std::vector<bool> wanted) {
+  auto attrs = std::make_shared<FunctionAttrs>(ref.attrs ? *ref.attrs : FunctionAttrs());
+  attrs->values[kWantedResults] = std::move(wanted);
+  ref.attrs = std::move(attrs);
+  return ref;
 }
 
 std::string InstanceKey(const FunctionRef& ref) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/function.h"
@@ -12,6 +13,9 @@ namespace kiln {
 // The function that `ref` stands for. Its graph has `library` too. NOT_FOUND if there is none.
 absl::StatusOr<std::shared_ptr<const Function>> Instantiate(
     const std::shared_ptr<const FunctionLibrary>& library, const FunctionRef& ref);
+
+// The same function of the library, without the results that are not `wanted`.
+FunctionRef WithResults(FunctionRef ref, std::vector<bool> wanted);
 
 // Equal for references that instantiate alike, while they live.
 std::string InstanceKey(const FunctionRef& ref);

@@ -42,9 +42,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
       }
     }
     for (size_t i = 0; i < feeds.size(); ++i) {
-      if (!feeds[i].has_value()) continue;
-      Send(feeds[i], schedule_.feeds[i]);
-      for (int fetch : schedule_.feeds[i].fetches) arrived_.push_back({fetch, feeds[i], 0, 0});
+      if (feeds[i].has_value()) Send(feeds[i], schedule_.feeds[i]);
     }
 
     while (true) {
