@@ -1,7 +1,7 @@
 kiln_library(kiln_ir FOLDER ir PUBLIC kiln_base)
 kiln_library(kiln_passes FOLDER passes PUBLIC kiln_ir)
 kiln_library(kiln_graph FOLDER graph PUBLIC kiln_base)
-kiln_library(kiln_ops FOLDER ops PUBLIC kiln_graph kiln_ir)
+kiln_library(kiln_ops FOLDER ops PUBLIC kiln_graph kiln_ir kiln_passes)
 target_link_libraries(kiln_ops PRIVATE kiln_formats)
 add_executable(ops_page ops/ops_page_main.cc)
 target_link_libraries(ops_page PRIVATE kiln_ops)

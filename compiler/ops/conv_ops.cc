@@ -1,7 +1,7 @@
 // Convolutions, forward and transposed.
 #include "compiler/ops/op_context.h"
 #include "compiler/ops/sliding.h"
-#include "compiler/ops/transposed_conv.h"
+#include "compiler/passes/transposed_conv.h"
 
 namespace kiln {
 namespace {
@@ -95,7 +95,8 @@ void BackpropInput(OpContext& op, DimSpan dims, Value filter) {
     return op.Invalid("expected out_backprop of shape %s with channels last, got %s",
                       Print(expected), Print(y.dims()));
   }
-  op.Output(0, FromChannelsLast(op, TransposedConv(y, filter, sliding, dims)));
+  const ConvSteps steps{sliding.stride, sliding.dilation, sliding.low};
+  op.Output(0, FromChannelsLast(op, TransposedConv(y, filter, steps, dims)));
 }
 
 void LowerConv2DBackpropInput(OpContext& op) {

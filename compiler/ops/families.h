@@ -17,6 +17,9 @@ OpTable NormOps();
 OpTable ConvOps();
 OpTable PoolOps();
 OpTable ImageOps();
+OpTable PointwiseGradientOps();
+OpTable LinearGradientOps();
+OpTable MaxPoolGradientOps();
 OpTable ShapeOps();
 OpTable AxisOps();
 OpTable GeneratorOps();
@@ -46,6 +49,9 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Convolution", ConvOps},
     {"Pooling and patches", PoolOps},
     {"Resizing and cropping", ImageOps},
+    {"Gradients of activations and normalisations", PointwiseGradientOps},
+    {"Gradients of convolutions, slices and resizes", LinearGradientOps},
+    {"Gradients of max pooling and dilation", MaxPoolGradientOps},
     {"Shapes", ShapeOps},
     {"Arithmetic on shapes and axes", AxisOps},
     {"Generators", GeneratorOps},

@@ -8,16 +8,6 @@
 namespace kiln {
 namespace {
 
-// An input with one value per channel of `x`, whose channels are last.
-Value PerChannel(OpContext& op, int index, Value x) {
-  const Value values = op.Input(index, Rank(1));
-  if (values.size() != x.dim(-1)) {
-    op.Invalid("expected input %d to have a value for each of %d channels, got %s", index,
-               x.dim(-1), Print(values.type()));
-  }
-  return values;
-}
-
 struct Moments {
   Value mean;
   Value variance;

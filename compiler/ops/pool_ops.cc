@@ -29,28 +29,6 @@ Value LowestFinite(Value like) {
   }  // clang-format on
 }
 
-// Padding adds nothing to a pool, so this trims the parts of a window that never leave it. The
-// work then follows the image's size, however large the window.
-Sliding SlidePool(OpContext& op, Value image, DimSpan ksize, DimSpan strides) {
-  const int spatial = image.rank() - 2;
-  const Dims space = Middle(image.dims());
-  const Dims window = PerSpatialAxis(op, "ksize", ksize, spatial);
-  Sliding s =
-      Slide(op, space, window, PerSpatialAxis(op, "strides", strides, spatial), Dims(spatial, 1));
-  for (int i = 0; op.ok() && i < spatial; ++i) {
-    if (std::max(s.low[i], s.high[i]) >= window[i]) {
-      op.Invalid("expected padding smaller than the window, %s", Print(window));
-    }
-    if (s.count[i] == 0 || space[i] == 0) continue;
-    const int64_t travel = (s.count[i] - 1) * s.stride[i];
-    const int64_t reach = std::min(window[i] - s.low[i], space[i]);
-    s.low[i] = std::min(s.low[i], travel);
-    s.high[i] = std::max<int64_t>(travel + reach - space[i], 0);
-    s.window[i] = s.low[i] + reach;
-  }
-  return s;
-}
-
 // How many channels a 2-D window spans. If several, it must take each run of channels once, and no
 // neighbouring pixels.
 int64_t ChannelRun(OpContext& op, Value image, DimSpan ksize, DimSpan strides) {
@@ -135,15 +113,6 @@ void LowerAvgPool(OpContext& op) {
   const Sliding sliding = SlidePool(op, image, op.Ints("ksize"), op.Ints("strides"));
   const Value sums = ReducePatches(kAdd, Patches(image, sliding, 0));
   op.Output(0, FromChannelsLast(op, sums / CoveredCounts(image, sliding)));
-}
-
-// For the ops whose dilations are called `rates`, if they have any.
-Sliding SlideAtRates(OpContext& op, Value image, DimSpan window) {
-  const int spatial = image.rank() - 2;
-  const Dims stride = PerSpatialAxis(op, "strides", op.Ints("strides"), spatial);
-  const Dims rates = op.HasAttr("rates") ? PerSpatialAxis(op, "rates", op.Ints("rates"), spatial)
-                                         : Dims(spatial, 1);
-  return Slide(op, Middle(image.dims()), window, stride, rates);
 }
 
 void LowerDilation2D(OpContext& op) {

@@ -54,6 +54,15 @@ Value FromChannelsLast(const OpContext& op, Value x) {
   return IsChannelsFirst(op) ? MoveAxis(x, -1, 1) : x;
 }
 
+Value PerChannel(OpContext& op, int index, Value x) {
+  const Value values = op.Input(index, Rank(1));
+  if (values.size() != x.dim(-1)) {
+    op.Invalid("expected input %d to have a value for each of %d channels, got %s", index,
+               x.dim(-1), Print(values.type()));
+  }
+  return values;
+}
+
 Dims PerAxis(OpContext& op, absl::string_view name, DimSpan values, int spatial) {
   if (values.size() != spatial + 2 || !AllWithin(values, 1)) {
     op.Invalid("expected %s to be %d positive int32 values, got %s", name, spatial + 2,
@@ -101,6 +110,34 @@ Sliding Slide(OpContext& op, DimSpan space, DimSpan window, DimSpan stride, DimS
     s.stride[i] = std::min(stride[i], s.low[i] + space[i] + s.high[i] + 1);  // Else never stepped.
   }
   return s;
+}
+
+Sliding SlidePool(OpContext& op, Value image, DimSpan ksize, DimSpan strides) {
+  const int spatial = image.rank() - 2;
+  const Dims space = Middle(image.dims());
+  const Dims window = PerSpatialAxis(op, "ksize", ksize, spatial);
+  Sliding s =
+      Slide(op, space, window, PerSpatialAxis(op, "strides", strides, spatial), Dims(spatial, 1));
+  for (int i = 0; op.ok() && i < spatial; ++i) {
+    if (std::max(s.low[i], s.high[i]) >= window[i]) {
+      op.Invalid("expected padding smaller than the window, %s", Print(window));
+    }
+    if (s.count[i] == 0 || space[i] == 0) continue;
+    const int64_t travel = (s.count[i] - 1) * s.stride[i];
+    const int64_t reach = std::min(window[i] - s.low[i], space[i]);
+    s.low[i] = std::min(s.low[i], travel);
+    s.high[i] = std::max<int64_t>(travel + reach - space[i], 0);
+    s.window[i] = s.low[i] + reach;
+  }
+  return s;
+}
+
+Sliding SlideAtRates(OpContext& op, Value image, DimSpan window) {
+  const int spatial = image.rank() - 2;
+  const Dims stride = PerSpatialAxis(op, "strides", op.Ints("strides"), spatial);
+  const Dims rates = op.HasAttr("rates") ? PerSpatialAxis(op, "rates", op.Ints("rates"), spatial)
+                                         : Dims(spatial, 1);
+  return Slide(op, Middle(image.dims()), window, stride, rates);
 }
 
 Value PadImage(Value image, const Sliding& sliding, Operand filler) {

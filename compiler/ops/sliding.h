@@ -15,6 +15,9 @@ bool IsChannelsFirst(const OpContext& op);
 Value ToChannelsLast(const OpContext& op, Value x);
 Value FromChannelsLast(const OpContext& op, Value x);
 
+// An input with one value per channel of `x`, whose channels are last.
+Value PerChannel(OpContext& op, int index, Value x);
+
 // Checks that a list such as `strides` has one positive int32 per axis, and puts channels last.
 Dims PerAxis(OpContext& op, absl::string_view name, DimSpan values, int spatial);
 // The same for a list that must be 1 on the batch and channel axes, which are dropped.
@@ -36,6 +39,13 @@ struct Sliding {
 
 // Applies the op's `padding` and `explicit_paddings` to an image of the spatial extents `space`.
 Sliding Slide(OpContext& op, DimSpan space, DimSpan window, DimSpan stride, DimSpan dilation);
+
+// Padding adds nothing to a pool, so this trims the parts of a window that never leave it. The
+// work then follows the image's size, however large the window.
+Sliding SlidePool(OpContext& op, Value image, DimSpan ksize, DimSpan strides);
+
+// For the ops whose dilations are called `rates`, if they have any.
+Sliding SlideAtRates(OpContext& op, Value image, DimSpan window);
 
 Value PadImage(Value image, const Sliding& sliding, Operand filler);
 
