@@ -28,6 +28,11 @@ OpTable JoinOps();
 OpTable IndexOps();
 OpTable DiagonalOps();
 OpTable BlockOps();
+OpTable StringOps();
+OpTable FormatOps();
+OpTable RegexOps();
+OpTable HashOps();
+OpTable CrossOps();
 OpTable ControlOps();
 OpTable VariableOps();
 OpTable CheckpointOps();
@@ -60,6 +65,11 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Gathering, scattering and searching", IndexOps},
     {"Diagonals and bands", DiagonalOps},
     {"Space, batch and depth", BlockOps},
+    {"Joining, splitting and cutting strings", StringOps},
+    {"Formatting", FormatOps},
+    {"Regular expressions", RegexOps},
+    {"Hashes", HashOps},
+    {"Feature crosses", CrossOps},
     {"Branches, loops and calls", ControlOps},
     {"Variables", VariableOps},
     {"Checkpoints", CheckpointOps},
