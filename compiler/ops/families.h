@@ -34,6 +34,11 @@ OpTable RegexOps();
 OpTable HashOps();
 OpTable CrossOps();
 OpTable ControlOps();
+OpTable ListOps();
+OpTable TensorArrayOps();
+OpTable VariantOps();
+OpTable RaggedVariantOps();
+OpTable PrintOps();
 OpTable VariableOps();
 OpTable CheckpointOps();
 
@@ -71,6 +76,11 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Hashes", HashOps},
     {"Feature crosses", CrossOps},
     {"Branches, loops and calls", ControlOps},
+    {"Tensor lists", ListOps},
+    {"Tensor arrays and stacks", TensorArrayOps},
+    {"Optionals, maps and sums of variants", VariantOps},
+    {"Ragged tensors as variants", RaggedVariantOps},
+    {"Printing", PrintOps},
     {"Variables", VariableOps},
     {"Checkpoints", CheckpointOps},
 };

@@ -50,6 +50,7 @@ void Read(absl::string_view text, float& value) { KILN_CHECK(absl::SimpleAtof(te
 void Read(absl::string_view text, std::string& value) { value = std::string(text); }
 void Read(absl::string_view text, DType& value) { value = ParseDType(text).value(); }
 void Read(absl::string_view text, Tensor& value) { value = ParseTensor(text); }
+void Read(absl::string_view text, PartialShape& shape);
 void Read(absl::string_view /*text*/, auto& /*value*/) { KILN_CHECK(false); }
 template <typename T>
 void Read(absl::string_view text, std::vector<T>& values) {
