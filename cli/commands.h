@@ -28,7 +28,7 @@ struct BenchFlags {
 };
 absl::Status BenchCommand(const BenchFlags& flags);
 
-absl::Status InspectCommand(const std::string& model);
+absl::Status InspectCommand(const ModelFlags& flags);
 
 struct ExplainFlags {
   JobFlags job;

@@ -1,33 +1,62 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <set>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "cli/commands.h"
 #include "cli/model.h"
-#include "compiler/import/graph_def.h"
-#include "compiler/ops/bound_op.h"
+#include "cli/refusals.h"
+#include "compiler/import/model_file.h"
+#include "compiler/partition/prune.h"
 
 namespace kiln {
 namespace {
-
-constexpr OpId kNone = -1;
 
 struct Row {
   std::string name;
   std::string detail;
 };
 
-void PrintSection(absl::string_view title, const std::vector<Row>& rows) {
-  absl::PrintF("\n%s:%s\n", title, rows.empty() ? " none" : "");
+void PrintRows(const std::vector<Row>& rows) {
   int width = 0;
   for (const Row& row : rows) width = std::max(width, static_cast<int>(row.name.size()));
   for (const Row& row : rows) absl::PrintF("  %-*s  %s\n", width, row.name, row.detail);
 }
 
-std::string NameOrUnknown(DType dtype) { return dtype == DType::kInvalid ? "?" : Name(dtype); }
+void PrintSection(absl::string_view title, const std::vector<Row>& rows) {
+  absl::PrintF("\n%s:%s\n", title, rows.empty() ? " none" : "");
+  PrintRows(rows);
+}
+
+std::string Describe(DType dtype, const PartialShape& shape, bool optional) {
+  return absl::StrCat(dtype == DType::kInvalid ? "?" : Name(dtype), Print(shape),
+                      optional ? ", optional" : "");
+}
+
+// Empty if nothing is refused.
+std::string Verdict(const Refusals& refusals) {
+  std::set<std::string> ops;
+  for (const auto& [kind, refusal] : refusals) ops.insert(kind.first);
+  return ops.empty() ? "" : ", cannot run: it needs " + absl::StrJoin(ops, ", ");
+}
+
+void PrintRefusals(const OpGraph& graph, absl::Span<const OpId> nodes) {
+  std::vector<Row> unsupported;
+  std::vector<Row> invalid;
+  for (const auto& [kind, refusal] : FindRefusals(graph, nodes)) {
+    const std::string others = absl::StrFormat(" (and %d more)", refusal.count - 1);
+    (absl::IsUnimplemented(refusal.first) ? unsupported : invalid)
+        .push_back(
+            {kind.first, absl::StrCat(refusal.first.message(), refusal.count > 1 ? others : "")});
+  }
+  PrintSection("Unsupported ops", unsupported);
+  if (!invalid.empty()) PrintSection("Invalid nodes", invalid);
+}
 
 std::vector<Row> Inputs(const OpGraph& graph) {
   std::vector<Row> rows;
@@ -35,69 +64,87 @@ std::vector<Row> Inputs(const OpGraph& graph) {
     const OpNode& node = graph.node(id);
     if (!IsRequiredInput(node) && !IsOptionalInput(node)) continue;
     rows.push_back({graph.NameOf({id}),
-                    absl::StrCat(NameOrUnknown(DTypeOf(graph, {id})), Print(DeclaredShape(node)),
-                                 IsOptionalInput(node) ? ", optional" : "")});
+                    Describe(DTypeOf(graph, {id}), DeclaredShape(node), IsOptionalInput(node))});
   }
   return rows;
 }
 
-// For each node, one that cannot run among those it depends on and itself, or kNone.
-std::vector<OpId> FindBlockers(const OpGraph& graph, const std::vector<absl::Status>& bindings) {
-  std::vector<OpId> blockers(graph.size(), kNone);
-  for (OpId id = 0; id < graph.size(); ++id) {
-    OpId& blocker = blockers[id];
-    for (Endpoint input : graph.node(id).inputs) blocker = std::max(blocker, blockers[input.node]);
-    for (OpId input : graph.node(id).control_inputs) blocker = std::max(blocker, blockers[input]);
-    if (!bindings[id].ok()) blocker = id;
-  }
-  return blockers;
-}
-
-std::vector<Row> Outputs(const OpGraph& graph, const std::vector<absl::Status>& bindings) {
-  const std::vector<OpId> blockers = FindBlockers(graph, bindings);
+std::vector<Row> Outputs(const OpGraph& graph, const std::vector<OpId>& nodes) {
+  std::vector<bool> refused;
+  for (OpId id : nodes) refused.push_back(!FindRefusals(graph, {id}).empty());
   std::vector<Row> rows;
   for (Endpoint output : FindOutputs(graph)) {
     std::string detail = graph.node(output.node).op;
-    if (bindings[output.node].ok()) detail = Name(DTypeOf(graph, output)) + " from " + detail;
-    if (const OpId blocker = blockers[output.node]; blocker != kNone) {
-      absl::StrAppend(&detail, ", cannot run: it needs ", graph.node(blocker).op);
+    if (const DType dtype = DTypeOf(graph, output); dtype != DType::kInvalid) {
+      detail = absl::StrCat(Name(dtype), " from ", detail);
     }
-    rows.push_back({graph.NameOf(output), detail});
+    std::vector<OpId> blockers = NeededNodes(graph, {.fetches = {output}});
+    std::erase_if(blockers, [&](OpId id) { return !refused[id]; });
+    rows.push_back({graph.NameOf(output), detail + Verdict(FindRefusals(graph, blockers))});
   }
   return rows;
 }
 
-// A row for each op that has nodes which are unsupported, or else invalid.
-std::vector<Row> Refused(const OpGraph& graph, const std::vector<absl::Status>& bindings,
-                         bool unsupported) {
-  std::map<std::string, std::vector<OpId>> by_op;
-  for (OpId id = 0; id < graph.size(); ++id) {
-    if (!bindings[id].ok() && absl::IsUnimplemented(bindings[id]) == unsupported) {
-      by_op[graph.node(id).op].push_back(id);
-    }
-  }
+// These three return the nodes that they have considered.
+std::vector<OpId> PrintEnds(const OpGraph& graph) {
+  std::vector<OpId> nodes(graph.size());
+  std::iota(nodes.begin(), nodes.end(), 0);
+  PrintSection("Inputs", Inputs(graph));
+  PrintSection("Outputs", Outputs(graph, nodes));
+  return nodes;
+}
+
+absl::StatusOr<std::vector<OpId>> PrintSignature(const OpGraph& graph, const std::string& name,
+                                                 const ModelSignature& signature) {
+  Cut cut;
   std::vector<Row> rows;
-  for (const auto& [op, nodes] : by_op) {
-    const std::string others = absl::StrFormat(" (and %d more)", nodes.size() - 1);
-    rows.push_back(
-        {op, absl::StrCat(bindings[nodes[0]].message(), nodes.size() > 1 ? others : "")});
+  for (const auto& [key, input] : signature.inputs) {
+    KILN_ASSIGN_OR_RETURN(const Endpoint feed, graph.FindEndpoint(input.name));
+    const bool optional = input.default_value.has_value() || IsOptionalInput(graph.node(feed.node));
+    cut.feeds.push_back(feed);
+    rows.push_back({"input   " + key, Describe(input.dtype, input.shape, optional)});
   }
-  return rows;
+  for (const auto& [key, output] : signature.outputs) {
+    KILN_ASSIGN_OR_RETURN(cut.fetches.emplace_back(), graph.FindEndpoint(output.name));
+    rows.push_back({"output  " + key, Describe(output.dtype, output.shape, /*optional=*/false)});
+  }
+  std::vector<OpId> nodes = NeededNodes(graph, cut);
+  absl::PrintF("\nSignature %s%s:\n", name, Verdict(FindRefusals(graph, nodes)));
+  PrintRows(rows);
+  return nodes;
+}
+
+absl::StatusOr<std::vector<OpId>> PrintSetup(const OpGraph& graph, const SetupRun& run) {
+  Cut cut;
+  for (const auto& [tensor, path] : run.paths) {
+    KILN_ASSIGN_OR_RETURN(cut.feeds.emplace_back(), graph.FindEndpoint(tensor));
+  }
+  KILN_ASSIGN_OR_RETURN(const Endpoint target, graph.FindEndpoint(run.target));
+  cut.targets = {target.node};
+  std::vector<OpId> nodes = NeededNodes(graph, cut);
+  absl::PrintF("  %s: %s%s\n", run.purpose, run.target, Verdict(FindRefusals(graph, nodes)));
+  return nodes;
 }
 
 }  // namespace
 
-absl::Status InspectCommand(const std::string& model) {
-  KILN_ASSIGN_OR_RETURN(const OpGraph graph, ImportGraphFile(model));
-  std::vector<absl::Status> bindings;
-  for (OpId id = 0; id < graph.size(); ++id) bindings.push_back(Bind(graph.node(id)).status());
-
-  absl::PrintF("%s: %d nodes\n", model, graph.size());
-  PrintSection("Inputs", Inputs(graph));
-  PrintSection("Outputs", Outputs(graph, bindings));
-  PrintSection("Unsupported ops", Refused(graph, bindings, /*unsupported=*/true));
-  const std::vector<Row> invalid = Refused(graph, bindings, /*unsupported=*/false);
-  if (!invalid.empty()) PrintSection("Invalid nodes", invalid);
+absl::Status InspectCommand(const ModelFlags& flags) {
+  KILN_ASSIGN_OR_RETURN(const ModelFile model, OpenModel(flags));
+  const OpGraph& graph = *model.graph;
+  absl::PrintF("%s: %d nodes\n", flags.model, graph.size());
+  std::set<OpId> needed;
+  const auto note = [&](const absl::StatusOr<std::vector<OpId>>& nodes) {
+    if (nodes.ok()) needed.insert(nodes->begin(), nodes->end());
+    return nodes.status();
+  };
+  if (model.signatures.empty()) KILN_RETURN_IF_ERROR(note(PrintEnds(graph)));
+  for (const auto& [name, signature] : model.signatures) {
+    if (!flags.signature.empty() && name != flags.signature) continue;
+    KILN_RETURN_IF_ERROR(note(PrintSignature(graph, name, signature)));
+  }
+  if (!model.setup.empty()) absl::PrintF("\nOn loading:\n");
+  for (const SetupRun& run : model.setup) KILN_RETURN_IF_ERROR(note(PrintSetup(graph, run)));
+  PrintRefusals(graph, std::vector(needed.begin(), needed.end()));
   return absl::OkStatus();
 }
 

@@ -17,8 +17,16 @@ namespace {
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
-void AddModel(CLI::App& command, std::string& model) {
-  command.add_option("MODEL", model, "A GraphDef, binary or text")->required()->type_name("");
+void AddModelFlags(CLI::App& command, ModelFlags& flags) {
+  command.add_option("MODEL", flags.model, "A GraphDef, a SavedModel's folder, or a .meta file")
+      ->required()
+      ->type_name("");
+  command.add_option("--signature", flags.signature, "Use this signature's keys [serving_default]")
+      ->type_name("NAME");
+  command.add_option("--tags", flags.tags, "Take the SavedModel's graph with these tags [serve]")
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 // Each use takes one value, so that MODEL may follow, and a JSON list is not split at its commas.
@@ -35,15 +43,13 @@ void AddSeconds(CLI::App& command, const char* flag, double& seconds, const char
 }
 
 void AddJobFlags(CLI::App& command, JobFlags& job) {
-  AddModel(command, job.model);
+  AddModelFlags(command, job);
   AddRepeated(command, "--feed", "NAME=VALUE", job.feeds,
               "Feed a tensor from a .npy file or a JSON literal");
-  AddRepeated(command, "--fetch", "NAME", job.fetches, "Fetch a tensor [the graph's outputs]");
+  AddRepeated(command, "--fetch", "NAME", job.fetches, "Fetch a tensor [the model's outputs]");
   AddRepeated(command, "--target", "NODE", job.targets, "Run a node for its checks alone");
   AddRepeated(command, "--place", "GLOB=DEVICE", job.place,
               "Pin nodes by name, as in 'encoder/*=Device0'");
-  command.add_option("--signature", job.signature)
-      ->group("");  // Only to explain that it is no use.
 }
 
 void AddShapeFlag(CLI::App& command, JobFlags& job) {
@@ -85,11 +91,11 @@ void AddBench(CLI::App& app, BenchFlags& flags, absl::Status& outcome) {
   command.callback([&] { outcome = BenchCommand(flags); });
 }
 
-void AddInspect(CLI::App& app, std::string& model, absl::Status& outcome) {
-  CLI::App& command =
-      *app.add_subcommand("inspect", "List a model's inputs, outputs and unsupported ops");
-  AddModel(command, model);
-  command.callback([&] { outcome = InspectCommand(model); });
+void AddInspect(CLI::App& app, ModelFlags& flags, absl::Status& outcome) {
+  CLI::App& command = *app.add_subcommand(
+      "inspect", "List a model's signatures, inputs, outputs and unsupported ops");
+  AddModelFlags(command, flags);
+  command.callback([&] { outcome = InspectCommand(flags); });
 }
 
 void AddExplain(CLI::App& app, ExplainFlags& flags, absl::Status& outcome) {
@@ -124,7 +130,7 @@ int Main(int argc, char** argv) {
   absl::Status outcome;
   RunFlags run;
   BenchFlags bench;
-  std::string inspected;
+  ModelFlags inspected;
   ExplainFlags explain;
   HealthFlags health;
   AddRun(app, run, outcome);

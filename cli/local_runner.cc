@@ -4,12 +4,22 @@
 
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "cli/notice.h"
 #include "cli/runner.h"
 #include "server/engine/engine.h"
 #include "server/engine/program.h"
+#include "server/models/load_model.h"
 
 namespace kiln {
 namespace {
+
+std::function<absl::Status()> Deadline(absl::Duration timeout) {
+  if (timeout == absl::InfiniteDuration()) return nullptr;
+  return [deadline = absl::Now() + timeout] {
+    return absl::Now() < deadline ? absl::OkStatus()
+                                  : absl::DeadlineExceededError("the run took too long");
+  };
+}
 
 class LocalRunner final : public Runner {
  public:
@@ -25,12 +35,7 @@ class LocalRunner final : public Runner {
       on_result(
           {fetched.index, std::move(fetched.value), devices_[fetched.device], fetched.cluster});
     };
-    if (timeout != absl::InfiniteDuration()) {
-      observer.interrupted = [deadline = absl::Now() + timeout] {
-        return absl::Now() < deadline ? absl::OkStatus()
-                                      : absl::DeadlineExceededError("the run took too long");
-      };
-    }
+    observer.interrupted = Deadline(timeout);
     return program_->Run(job_.feeds, observer);
   }
 
@@ -43,10 +48,13 @@ class LocalRunner final : public Runner {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Runner>> NewLocalRunner(const Job& job,
-                                                       const EngineOptions& options) {
+absl::StatusOr<std::unique_ptr<Runner>> NewLocalRunner(const Job& job, const EngineOptions& options,
+                                                       absl::Duration timeout) {
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine, Engine::Create(options));
-  KILN_ASSIGN_OR_RETURN(auto program, Program::Create(*engine, job.graph, job.spec));
+  const auto warn = [](const absl::Status& status) { Notice("%s", status.message()); };
+  KILN_ASSIGN_OR_RETURN(auto state, LoadModel(*engine, job.file, {warn, Deadline(timeout)}));
+  KILN_ASSIGN_OR_RETURN(auto program,
+                        Program::Create(*engine, job.graph, job.spec, std::move(state)));
   return std::make_unique<LocalRunner>(job, std::move(engine), std::move(program));
 }
 

@@ -35,7 +35,9 @@ std::vector<Endpoint> FindOutputs(const OpGraph& graph) {
 
 DType DTypeOf(const OpGraph& graph, Endpoint tensor) {
   if (const absl::StatusOr<BoundOp> op = Bind(graph.node(tensor.node)); op.ok()) {
-    return tensor.port < op->outputs.size() ? op->outputs[tensor.port].dtype : DType::kInvalid;
+    if (tensor.port >= op->outputs.size()) return DType::kInvalid;
+    const Port& port = op->outputs[tensor.port];
+    return port.arg->is_ref ? port.referent : port.dtype;
   }
   for (OpId id = tensor.node; id < graph.size(); ++id) {
     const std::vector<Endpoint>& inputs = graph.node(id).inputs;

@@ -42,6 +42,11 @@ class RemoteRunner final : public Runner {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const std::string& server) {
+  if (!job.file.is_graph_def()) {
+    return absl::UnimplementedError(job.model +
+                                    ": only a GraphDef can be sent to a server. A SavedModel or "
+                                    "MetaGraph runs here, without --server");
+  }
   KILN_ASSIGN_OR_RETURN(client::Graph graph, client::Graph::Load(job.model));
   return std::make_unique<RemoteRunner>(server, std::move(graph), ToRunSpec(job));
 }

@@ -22,10 +22,10 @@ void Show(const std::string& name, const Result& result) {
 
 absl::Status RunCommand(const RunFlags& flags) {
   KILN_ASSIGN_OR_RETURN(const Job job, LoadJob(flags.job, MissingFeeds::kRefuse));
-  const std::vector<std::string>& names = job.spec.fetches;
+  const std::vector<std::string>& names = job.fetch_names;
   KILN_RETURN_IF_ERROR(CheckOutPath(flags.out, names.size()));
-  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Runner> runner, NewRunner(job, flags.runner));
   const absl::Duration timeout = absl::Seconds(flags.timeout_seconds);
+  KILN_ASSIGN_OR_RETURN(const auto runner, NewRunner(job, flags.runner, timeout));
   if (flags.out.empty()) {
     return runner->Run([&](const Result& result) { Show(names[result.index], result); }, timeout);
   }

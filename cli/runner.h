@@ -33,13 +33,14 @@ class Runner {
   virtual absl::Status Run(absl::FunctionRef<void(Result)> on_result, absl::Duration timeout) = 0;
 };
 
-// `job` must outlive these.
-absl::StatusOr<std::unique_ptr<Runner>> NewLocalRunner(const Job& job,
-                                                       const EngineOptions& options);
+// `job` must outlive these. `timeout` is for restoring its variables and filling its tables.
+absl::StatusOr<std::unique_ptr<Runner>> NewLocalRunner(const Job& job, const EngineOptions& options,
+                                                       absl::Duration timeout);
 absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const std::string& server);
 
-inline absl::StatusOr<std::unique_ptr<Runner>> NewRunner(const Job& job, const RunnerFlags& flags) {
-  return flags.server.empty() ? NewLocalRunner(job, flags.engine)
+inline absl::StatusOr<std::unique_ptr<Runner>> NewRunner(
+    const Job& job, const RunnerFlags& flags, absl::Duration timeout = absl::InfiniteDuration()) {
+  return flags.server.empty() ? NewLocalRunner(job, flags.engine, timeout)
                               : NewRemoteRunner(job, flags.server);
 }
 

@@ -14,7 +14,7 @@ namespace kiln::client {
 absl::StatusOr<Graph> Graph::Load(const std::string& path) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
     return absl::UnimplementedError(
-        path + ": is a directory, and SavedModels are not supported: give a frozen GraphDef file");
+        path + ": is a directory, and only a GraphDef file can be sent to a server");
   }
   std::ifstream in(path, std::ios::binary);
   if (!in) return absl::ErrnoToStatus(errno, path + ": cannot open");

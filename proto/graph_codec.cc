@@ -4,14 +4,15 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
-#include <system_error>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
+#include "google/protobuf/empty.pb.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl.h"
@@ -19,9 +20,12 @@
 #include "google/protobuf/wire_format_lite.h"
 
 namespace kiln {
+
+namespace pb = google::protobuf;
+
 namespace {
 
-namespace io = google::protobuf::io;
+namespace io = pb::io;
 using google::protobuf::internal::WireFormatLite;
 
 constexpr int kBlockBytes = 256 << 10;
@@ -31,6 +35,7 @@ constexpr uint32_t MessageTag(int field) {
   return WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
 }
 constexpr uint32_t kNodeTag = MessageTag(proto::GraphDef::kNodeFieldNumber);
+constexpr uint32_t kLibraryTag = MessageTag(proto::GraphDef::kLibraryFieldNumber);
 constexpr uint32_t kVersionsTag = MessageTag(proto::GraphDef::kVersionsFieldNumber);
 
 // Like ArrayInputStream, whose sizes are ints.
@@ -90,6 +95,7 @@ bool MergeField(io::ZeroCopyInputStream& input, proto::GraphDef& graph) {
   io::CodedInputStream coded(&input);
   const uint32_t tag = coded.ReadTag();
   if (tag == kNodeTag) return MergeMessage(coded, *graph.add_node());
+  if (tag == kLibraryTag) return MergeMessage(coded, *graph.mutable_library());
   if (tag == kVersionsTag) return MergeMessage(coded, *graph.mutable_versions());
   // Skipping would seek, which succeeds past the end of a truncated file.
   std::string skipped;
@@ -117,8 +123,10 @@ absl::Status ParseBinary(io::ZeroCopyInputStream& input, proto::GraphDef& graph)
 // But a value's messages are declared in full, and there a misspelt field would read as zeros.
 class TextErrors final : public io::ErrorCollector {
  public:
+  explicit TextErrors(absl::string_view kind) : kind_(kind) {}
+
   void AddError(int line, io::ColumnNumber column, const std::string& message) override {
-    status_.Update(Invalid("line %d, column %d of the text GraphDef: %s", line + 1, column + 1,
+    status_.Update(Invalid("line %d, column %d of the text %s: %s", line + 1, column + 1, kind_,
                            absl::Utf8SafeCEscape(message.substr(0, 300))));
   }
   void AddWarning(int line, io::ColumnNumber column, const std::string& message) override {
@@ -130,37 +138,53 @@ class TextErrors final : public io::ErrorCollector {
   const absl::Status& status() const { return status_; }
 
  private:
+  const absl::string_view kind_;
   absl::Status status_;
 };
 
-absl::Status ParseText(io::ZeroCopyInputStream& input, proto::GraphDef& graph) {
-  TextErrors errors;
-  google::protobuf::TextFormat::Parser parser;
+// Text may spell out the message inside an Any, under TensorFlow's name for its type.
+class AnyTypes final : public pb::TextFormat::Finder {
+ public:
+  const pb::Descriptor* FindAnyType(const pb::Message& /*any*/, const std::string& /*prefix*/,
+                                    const std::string& name) const override {
+    const pb::Descriptor* ours = pb::DescriptorPool::generated_pool()->FindMessageTypeByName(
+        absl::StrCat("kiln.proto.", absl::StripPrefix(name, "tensorflow.")));
+    return ours != nullptr ? ours : pb::Empty::descriptor();
+  }
+};
+
+// Parses text, or else leaves the input to `parse_binary`.
+absl::Status Parse(io::ZeroCopyInputStream& input, absl::string_view kind, pb::Message& message,
+                   absl::FunctionRef<absl::Status()> parse_binary) {
+  constexpr absl::string_view kUtf8Mark = "\xef\xbb\xbf";
+  const absl::string_view start = Peek(input);
+  if (absl::StartsWith(start, "\xff\xfe") || absl::StartsWith(start, "\xfe\xff")) {
+    return Invalid("the text is in UTF-16: save it as UTF-8");
+  }
+  const bool is_text = LooksLikeText(start);
+  if (absl::StartsWith(start, kUtf8Mark)) input.Skip(kUtf8Mark.size());
+  if (!is_text) return parse_binary();
+
+  TextErrors errors(kind);
+  const AnyTypes any_types;
+  pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
+  parser.SetFinder(&any_types);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxTextNesting);
-  const bool parsed = parser.Parse(&input, &graph);
+  const bool parsed = parser.Parse(&input, &message);
   KILN_RETURN_IF_ERROR(errors.status());
-  return parsed ? absl::OkStatus() : Invalid("not a text GraphDef");
+  return parsed ? absl::OkStatus() : Invalid("not a text %s", kind);
 }
 
-absl::StatusOr<proto::GraphDef> ReadFile(const std::string& path) {
-  const std::filesystem::path file(path);
-  std::error_code ignored;
-  if (std::filesystem::is_directory(file, ignored)) {
-    return absl::UnimplementedError(
-        "is a directory, and SavedModels are not supported: give a frozen GraphDef file");
-  }
+absl::Status ReadFile(const std::string& path,
+                      absl::FunctionRef<absl::Status(io::ZeroCopyInputStream&)> parse) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "cannot open");
   io::FileInputStream input(descriptor, kBlockBytes);
   input.SetCloseOnDelete(true);
-  absl::StatusOr<proto::GraphDef> graph = ParseGraphDef(input);
-  if (input.GetErrno() != 0) return absl::ErrnoToStatus(input.GetErrno(), "cannot read");
-  if (!graph.ok() && file.stem() == "saved_model") {
-    return absl::UnimplementedError("SavedModels are not supported: give a frozen GraphDef file");
-  }
-  return graph;
+  const absl::Status status = parse(input);
+  return input.GetErrno() != 0 ? absl::ErrnoToStatus(input.GetErrno(), "cannot read") : status;
 }
 
 void AppendField(uint32_t tag, const google::protobuf::MessageLite& message, std::string& bytes) {
@@ -179,15 +203,8 @@ void AppendField(uint32_t tag, const google::protobuf::MessageLite& message, std
 }  // namespace
 
 absl::StatusOr<proto::GraphDef> ParseGraphDef(io::ZeroCopyInputStream& input) {
-  constexpr absl::string_view kUtf8Mark = "\xef\xbb\xbf";
-  const absl::string_view start = Peek(input);
-  if (absl::StartsWith(start, "\xff\xfe") || absl::StartsWith(start, "\xfe\xff")) {
-    return Invalid("the text is in UTF-16: save it as UTF-8");
-  }
-  const bool is_text = LooksLikeText(start);
-  if (absl::StartsWith(start, kUtf8Mark)) input.Skip(kUtf8Mark.size());
   proto::GraphDef graph;
-  KILN_RETURN_IF_ERROR(is_text ? ParseText(input, graph) : ParseBinary(input, graph));
+  KILN_RETURN_IF_ERROR(Parse(input, "GraphDef", graph, [&] { return ParseBinary(input, graph); }));
   if (graph.node().empty()) return Invalid("not a GraphDef, or an empty one: found no nodes");
   return graph;
 }
@@ -198,15 +215,31 @@ absl::StatusOr<proto::GraphDef> ParseGraphDef(absl::string_view bytes) {
 }
 
 absl::StatusOr<proto::GraphDef> ReadGraphDef(const std::string& path) {
-  absl::StatusOr<proto::GraphDef> graph = ReadFile(path);
-  if (!graph.ok()) return Annotate(graph.status(), path);
+  absl::StatusOr<proto::GraphDef> graph;
+  const absl::Status status = ReadFile(path, [&](io::ZeroCopyInputStream& input) {
+    graph = ParseGraphDef(input);
+    return graph.status();
+  });
+  if (!status.ok()) return Annotate(status, path);
   return graph;
+}
+
+absl::Status ReadMessageFile(const std::string& path, absl::string_view kind,
+                             pb::Message& message) {
+  return ReadFile(path, [&](io::ZeroCopyInputStream& input) {
+    return Parse(input, kind, message, [&] {
+      return message.ParseFromZeroCopyStream(&input)
+                 ? absl::OkStatus()
+                 : Invalid("not a %s, or a truncated or damaged one", kind);
+    });
+  });
 }
 
 std::string SerializeGraphDef(const proto::GraphDef& graph) {
   std::string bytes;
   bytes.reserve(graph.ByteSizeLong());
   for (const proto::NodeDef& node : graph.node()) AppendField(kNodeTag, node, bytes);
+  if (graph.has_library()) AppendField(kLibraryTag, graph.library(), bytes);
   if (graph.has_versions()) AppendField(kVersionsTag, graph.versions(), bytes);
   return bytes;
 }

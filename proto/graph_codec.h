@@ -16,8 +16,12 @@ namespace kiln {
 absl::StatusOr<proto::GraphDef> ParseGraphDef(google::protobuf::io::ZeroCopyInputStream& input);
 absl::StatusOr<proto::GraphDef> ParseGraphDef(absl::string_view bytes);
 
-// Errors start with the path. A SavedModel is UNIMPLEMENTED.
+// Errors start with the path.
 absl::StatusOr<proto::GraphDef> ReadGraphDef(const std::string& path);
+
+// Reads another of TensorFlow's messages, of up to 2 GiB. Errors call it a `kind`.
+absl::Status ReadMessageFile(const std::string& path, absl::string_view kind,
+                             google::protobuf::Message& message);
 
 // The binary form, of any size. Equal graphs give equal bytes.
 std::string SerializeGraphDef(const proto::GraphDef& graph);

@@ -9,19 +9,6 @@
 namespace kiln {
 namespace {
 
-absl::StatusOr<PartialShape> ImportShape(const proto::TensorShapeProto& shape) {
-  if (shape.unknown_rank()) return PartialShape{};
-  if (shape.dim_size() > kMaxRank) {
-    return Invalid("rank %d is over the limit of %d", shape.dim_size(), kMaxRank);
-  }
-  Dims dims;
-  for (const auto& dim : shape.dim()) {
-    if (dim.size() < -1) return Invalid("expected extents of -1 or more, got %d", dim.size());
-    dims.push_back(dim.size());
-  }
-  return PartialShape{std::move(dims)};
-}
-
 template <typename T>
 Attr OrUnreadable(absl::StatusOr<T> value) {
   if (!value.ok()) return UnreadableAttr{value.status()};
@@ -67,6 +54,19 @@ Attr ImportList(proto::AttrValue::ListValue& list, TensorDecoder& tensors) {
 }
 
 }  // namespace
+
+absl::StatusOr<PartialShape> ImportShape(const proto::TensorShapeProto& shape) {
+  if (shape.unknown_rank()) return PartialShape{};
+  if (shape.dim_size() > kMaxRank) {
+    return Invalid("rank %d is over the limit of %d", shape.dim_size(), kMaxRank);
+  }
+  Dims dims;
+  for (const auto& dim : shape.dim()) {
+    if (dim.size() < -1) return Invalid("expected extents of -1 or more, got %d", dim.size());
+    dims.push_back(dim.size());
+  }
+  return PartialShape{std::move(dims)};
+}
 
 Attr ImportAttr(proto::AttrValue&& value, TensorDecoder& tensors) {
   switch (value.value_case()) {

@@ -6,6 +6,8 @@
 
 namespace kiln {
 
+absl::StatusOr<PartialShape> ImportShape(const proto::TensorShapeProto& shape);
+
 // Never fails: a value that cannot be represented becomes an UnreadableAttr.
 Attr ImportAttr(proto::AttrValue&& value, TensorDecoder& tensors);
 

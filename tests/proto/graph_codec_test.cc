@@ -93,13 +93,10 @@ TEST(GraphCodecTest, ReadsFilesWhateverTheirNames) {
   std::filesystem::create_directories(folder);
   std::ofstream(folder + "/text.pb") << kText;
   std::ofstream(folder + "/binary.pbtxt") << Binary(kText);
-  std::ofstream(folder + "/saved_model.pb") << "\x08\x01\x12\x01x";
   EXPECT_THAT(ReadGraphDef(folder + "/text.pb"), IsOk());
   EXPECT_THAT(ReadGraphDef(folder + "/binary.pbtxt"), IsOk());
   EXPECT_THAT(ReadGraphDef(folder + "/absent.pb"), StatusIs(StatusCode::kNotFound, "absent.pb"));
-  EXPECT_THAT(ReadGraphDef(folder), StatusIs(StatusCode::kUnimplemented, "SavedModel"));
-  EXPECT_THAT(ReadGraphDef(folder + "/saved_model.pb"),
-              StatusIs(StatusCode::kUnimplemented, "SavedModel"));
+  EXPECT_THAT(ReadGraphDef(folder), StatusIs(StatusCode::kFailedPrecondition, "directory"));
   std::filesystem::remove_all(folder);
 }
 
