@@ -3,20 +3,68 @@
 #include <zip.h>
 
 #include <deque>
+#include <istream>
 #include <memory>
+#include <streambuf>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "formats/npy.h"
 
 namespace kiln {
 namespace {
 
-absl::Status WriteError(const std::string& path, zip_error_t* error) {
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+absl::Status ZipError(absl::string_view context, zip_error_t* error) {
   const bool from_system = zip_error_system_type(error) == ZIP_ET_SYS;
   return {from_system ? absl::ErrnoToStatusCode(zip_error_code_system(error))
                       : absl::StatusCode::kInvalidArgument,
-          absl::StrCat(path, ": cannot write: ", zip_error_strerror(error))};
+          absl::StrCat(context, ": ", zip_error_strerror(error))};
+}
+
+absl::Status WriteError(const std::string& path, zip_error_t* error) {
+  return ZipError(path + ": cannot write", error);
+}
+
+absl::StatusOr<Archive> OpenArchive(const std::string& path, int flags, absl::string_view verb) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive != nullptr) return archive;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const absl::Status status = ZipError(absl::StrCat(path, ": cannot ", verb), &error);
+  zip_error_fini(&error);
+  return status;
+}
+
+class MemberBuffer final : public std::streambuf {
+ public:
+  explicit MemberBuffer(zip_file_t* member) : member_(member) {}
+
+ private:
+  int_type underflow() override {
+    const zip_int64_t count = zip_fread(member_, block_.data(), block_.size());
+    if (count <= 0) return traits_type::eof();
+    setg(block_.data(), block_.data(), block_.data() + count);
+    return traits_type::to_int_type(block_[0]);
+  }
+
+  zip_file_t* const member_;
+  std::string block_ = std::string(size_t{64} << 10, '\0');
+};
+
+absl::StatusOr<Tensor> ReadMember(zip_t* archive, zip_int64_t index) {
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
+      zip_fopen_index(archive, index, 0), zip_fclose);
+  if (member == nullptr) return ZipError("cannot read", zip_get_error(archive));
+  MemberBuffer buffer(member.get());
+  std::istream in(&buffer);
+  absl::StatusOr<Tensor> tensor = ReadNpy(in);
+  in.peek();  // libzip compares the checksum when it meets the end.
+  zip_error_t* const error = zip_file_get_error(member.get());
+  return zip_error_code_zip(error) == ZIP_ER_OK ? tensor : ZipError("cannot read", error);
 }
 
 zip_buffer_fragment_t Fragment(absl::string_view bytes) {
@@ -37,20 +85,24 @@ bool AddMember(zip_t* archive, const std::string& name, const NpyBytes& bytes) {
 
 }  // namespace
 
+absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadNpzFile(const std::string& path) {
+  KILN_ASSIGN_OR_RETURN(const Archive archive, OpenArchive(path, ZIP_RDONLY, "read"));
+  std::vector<std::pair<std::string, Tensor>> arrays;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    const char* const name = zip_get_name(archive.get(), i, 0);
+    if (name == nullptr) return ZipError(path + ": cannot read", zip_get_error(archive.get()));
+    absl::StatusOr<Tensor> tensor = ReadMember(archive.get(), i);
+    if (!tensor.ok()) return Annotate(tensor.status(), absl::StrCat(path, ": ", name));
+    arrays.emplace_back(absl::StripSuffix(name, ".npy"), *std::move(tensor));
+  }
+  return arrays;
+}
+
 absl::Status WriteNpzFile(const std::string& path,
                           absl::Span<const std::pair<std::string, Tensor>> arrays) {
   // libzip would delete the file in place of writing an empty archive.
   if (arrays.empty()) return Invalid("%s: there are no arrays to write", path);
-  int code = 0;
-  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
-      zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
-  if (archive == nullptr) {
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    const absl::Status status = WriteError(path, &error);
-    zip_error_fini(&error);
-    return status;
-  }
+  KILN_ASSIGN_OR_RETURN(Archive archive, OpenArchive(path, ZIP_CREATE | ZIP_TRUNCATE, "write"));
   std::deque<NpyBytes> members;
   for (const auto& [key, tensor] : arrays) {
     KILN_ASSIGN_OR_RETURN(members.emplace_back(), EncodeNpy(tensor));

@@ -3,12 +3,16 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "base/tensor.h"
 
 namespace kiln {
+
+// Reads every array, stored or compressed, in the archive's order. Errors start with the path.
+absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadNpzFile(const std::string& path);
 
 // Writes each tensor under its key, uncompressed and of any size, as EncodeNpy encodes it. A key
 // that repeats keeps its last tensor. The file is replaced in one step, so a failure leaves what
