@@ -60,6 +60,10 @@ Tensor Tensor::FromDoubles(TensorType type, absl::Span<const double> values) {
 
 Tensor Tensor::FromInts(TensorType type, absl::Span<const int64_t> values) {
   Tensor tensor = AllocateFor(std::move(type), values.size());
+  if (tensor.dtype() == DType::kI64) {
+    std::ranges::copy(values, reinterpret_cast<int64_t*>(tensor.mutable_data()));
+    return tensor;
+  }
   for (size_t i = 0; i < values.size(); ++i) {
     StoreInt(tensor.dtype(), tensor.mutable_data(), i, values[i]);
   }
@@ -121,6 +125,10 @@ std::vector<double> Tensor::ToDoubles() const {
 }
 
 std::vector<int64_t> Tensor::ToInts() const {
+  // Host ops read all their indices this way.
+  const auto widen = [&](const auto* first) { return std::vector<int64_t>(first, first + size()); };
+  if (dtype() == DType::kI64) return widen(reinterpret_cast<const int64_t*>(data()));
+  if (dtype() == DType::kI32) return widen(reinterpret_cast<const int32_t*>(data()));
   std::vector<int64_t> values(size());
   for (size_t i = 0; i < values.size(); ++i) values[i] = LoadInt(dtype(), data(), i);
   return values;

@@ -33,6 +33,10 @@ OpTable FormatOps();
 OpTable RegexOps();
 OpTable HashOps();
 OpTable CrossOps();
+OpTable SelectionOps();
+OpTable SegmentOps();
+OpTable SparseOps();
+OpTable SuppressionOps();
 OpTable ControlOps();
 OpTable ListOps();
 OpTable TensorArrayOps();
@@ -75,6 +79,10 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Regular expressions", RegexOps},
     {"Hashes", HashOps},
     {"Feature crosses", CrossOps},
+    {"Choosing, ranking and stitching", SelectionOps},
+    {"Segments", SegmentOps},
+    {"Rearranging sparse tensors", SparseOps},
+    {"Non-max suppression", SuppressionOps},
     {"Branches, loops and calls", ControlOps},
     {"Tensor lists", ListOps},
     {"Tensor arrays and stacks", TensorArrayOps},
