@@ -36,6 +36,11 @@ OpTable CrossOps();
 OpTable SelectionOps();
 OpTable SegmentOps();
 OpTable SparseOps();
+OpTable SparseMathOps();
+OpTable RaggedOps();
+OpTable CountingOps();
+OpTable SetOps();
+OpTable CtcOps();
 OpTable SuppressionOps();
 OpTable ControlOps();
 OpTable ListOps();
@@ -82,6 +87,11 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Choosing, ranking and stitching", SelectionOps},
     {"Segments", SegmentOps},
     {"Rearranging sparse tensors", SparseOps},
+    {"Arithmetic on sparse tensors", SparseMathOps},
+    {"Ragged tensors", RaggedOps},
+    {"Counting", CountingOps},
+    {"Sets and edit distance", SetOps},
+    {"Connectionist temporal classification", CtcOps},
     {"Non-max suppression", SuppressionOps},
     {"Branches, loops and calls", ControlOps},
     {"Tensor lists", ListOps},

@@ -164,7 +164,8 @@ constexpr char kSortedArgs[] = "data: T rank 1+, segment_ids: Tindices rank 1 ->
 constexpr char kSorted[] = "T: {numeric}; Tindices: {index}";
 constexpr char kUnsortedArgs[] =
     "data: T, segment_ids: Tindices, const num_segments: Tnumsegments -> output: T";
-constexpr char kUnsorted[] = "T: {numeric}; Tindices: {index}; Tnumsegments: {index} = int32";
+constexpr char kUnsorted[] =
+    "T: {numeric}; Tindices: {int16, index}; Tnumsegments: {index} = int32";
 
 #define KILN_PICKS "indices: Tidx rank 1, segment_ids: Tsegmentids rank 1"
 #define KILN_PICK_TYPES "Tidx: {index} = int32; Tsegmentids: {index} = int32"

@@ -9,6 +9,7 @@
 #include "compiler/ops/host_context.h"
 #include "compiler/ops/host_rows.h"
 #include "compiler/ops/op_context.h"
+#include "compiler/ops/sparse_input.h"
 
 namespace kiln {
 namespace {
@@ -79,17 +80,12 @@ Numbering NumberSlices(const Tensor& x, int64_t count, int64_t inner) {
 }
 
 absl::StatusOr<int64_t> UniqueAxis(const HostContext& op) {
-  const int rank = op.Input(0).rank();
   if (op.num_inputs() == 1 || op.Input(1).size() == 0) {
     KILN_RETURN_IF_ERROR(CheckRank("x", Rank(1), op.Input(0).type()));
     return 0;
   }
-  const int64_t axis = op.Input(1).IntAt(0);
-  if (op.Input(1).size() > 1 || axis < -rank || axis >= rank) {
-    return Invalid("expected one axis in [%d, %d), got %s", -rank, rank,
-                   PrintElements(op.Input(1), 3));
-  }
-  return axis < 0 ? axis + rank : axis;
+  if (op.Input(1).size() > 1) return Invalid("expected one axis, got %d", op.Input(1).size());
+  return ResolveAxis(op.Input(1).IntAt(0), op.Input(0).rank());
 }
 
 // Slices without elements are all alike, and may be any number.

@@ -82,6 +82,22 @@ void IndexAtOffset(int64_t offset, DimSpan shape, absl::Span<int64_t> index) {
   if (!shape.empty()) index[0] = offset;
 }
 
+int64_t BroadcastOffset(DimSpan index, DimSpan dims) {
+  index = index.last(dims.size());
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] != 1) offset = offset * dims[axis] + index[axis];
+  }
+  return offset;
+}
+
+absl::StatusOr<int64_t> ResolveAxis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) {
+    return Invalid("expected an axis in [%d, %d), got %d", -rank, rank, axis);
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
 absl::StatusOr<int64_t> SparseSize(DimSpan shape) {
   KILN_RETURN_IF_ERROR(CheckExtents(shape));
   int64_t size = 1;

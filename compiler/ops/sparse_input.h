@@ -48,6 +48,12 @@ class IndexList {
 int64_t OffsetOfIndex(DimSpan index, DimSpan shape);
 void IndexAtOffset(int64_t offset, DimSpan shape, absl::Span<int64_t> index);
 
+// Where `index` lies in a tensor of `dims` that is broadcast to the index's rank.
+int64_t BroadcastOffset(DimSpan index, DimSpan dims);
+
+// Makes an axis in [-rank, rank) non-negative, and refuses any other.
+absl::StatusOr<int64_t> ResolveAxis(int64_t axis, int64_t rank);
+
 // The size of a shape that may be too large for a dense tensor. Refuses overflow and negatives.
 absl::StatusOr<int64_t> SparseSize(DimSpan shape);
 

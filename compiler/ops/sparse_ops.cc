@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/numeric/int128.h"
 #include "compiler/ops/host_rows.h"
 #include "compiler/ops/sparse_input.h"
 
@@ -91,13 +92,6 @@ absl::Status RunSparseReorder(HostContext& op) {
   return OutputInOrder(op, x.indices, x.values);
 }
 
-absl::StatusOr<int64_t> ResolveAxis(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) {
-    return Invalid("expected an axis in [%d, %d), got %d", -rank, rank, axis);
-  }
-  return axis < 0 ? axis + rank : axis;
-}
-
 absl::Status RunSparseConcat(HostContext& op) {
   const int count = op.num_inputs() / 3;
   if (count < 2) return Invalid("expected at least two inputs, got %d", count);
@@ -161,21 +155,22 @@ absl::Status RunSparseSlice(HostContext& op) {
   const std::vector<int64_t> start = op.Input(3).ToInts();
   const std::vector<int64_t> size = op.Input(4).ToInts();
   if (std::ssize(start) != x.rank() || std::ssize(size) != x.rank() ||
-      std::ranges::any_of(Join(start, size), [](int64_t n) { return n < 0; })) {
-    return Invalid("expected a non-negative start and size for each axis of %s, got %s and %s",
+      std::ranges::any_of(size, [](int64_t n) { return n < 0; })) {
+    return Invalid("expected a start and a non-negative size for each axis of %s, got %s and %s",
                    Print(x.shape), Print(start), Print(size));
   }
   Dims shape = x.shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    shape[axis] = std::clamp<int64_t>(shape[axis] - start[axis], 0, size[axis]);
+    shape[axis] = static_cast<int64_t>(
+        std::clamp<absl::int128>(absl::int128(shape[axis]) - start[axis], 0, size[axis]));
   }
   Entries kept(x.rank());
   Dims moved(x.rank());
   for (int64_t i = 0; i < x.size(); ++i) {
     bool inside = true;
     for (int64_t axis = 0; inside && axis < x.rank(); ++axis) {
-      moved[axis] = std::max<int64_t>(x.indices[i][axis], -1) - start[axis];
-      inside = moved[axis] >= 0 && moved[axis] < size[axis];
+      inside = !__builtin_sub_overflow(x.indices[i][axis], start[axis], &moved[axis]) &&
+               moved[axis] >= 0 && moved[axis] < size[axis];
     }
     if (inside) kept.Add(moved, i);
   }
