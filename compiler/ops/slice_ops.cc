@@ -1,11 +1,11 @@
 // Ops that take tensors apart or reorder them along their axes. Nearly all are views.
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 #include <utility>
 
 #include "compiler/ops/array_support.h"
 #include "compiler/ops/op_context.h"
+#include "compiler/ops/subscript.h"
 
 namespace kiln {
 namespace {
@@ -28,125 +28,17 @@ void LowerSlice(OpContext& op) {
   op.Output(0, Slice(x, begin, dims));
 }
 
-// What a NumPy-style subscript, such as x[1, ..., None, ::-2], selects.
-struct Selection {
-  Dims start;  // These three have one entry per axis of x.
-  Dims extent;
-  Dims stride;
-  Dims result;  // `extent`, without the indexed axes and with the new ones.
-
-  int next_axis() const { return static_cast<int>(start.size()); }
-
-  void Index(int64_t index) {
-    start.push_back(index);
-    extent.push_back(1);
-    stride.push_back(1);
-  }
-
-  void Range(int64_t first, int64_t count, int64_t step) {
-    start.push_back(count > 0 ? first : 0);
-    extent.push_back(count);
-    stride.push_back(count > 1 ? step : 1);
-    result.push_back(count);
-  }
-};
-
-// Reads inputs 1 to 3 and the five masks, whose bit i says what entry i of the subscript is.
-class Subscript {
- public:
-  explicit Subscript(OpContext& op)
-      : op_(op),
-        x_(op.Input(0)),
-        begin_(op.IntsInput(1)),
-        end_(op.IntsInput(2)),
-        strides_(op.IntsInput(3)) {}
-
-  // Meaningless unless the op is still ok() afterwards.
-  Selection Resolve() && {
-    if (!Validate()) return {};
-    int skipped = x_.rank();  // The axes that the ellipsis stands for.
-    for (int i = 0; i < size(); ++i) {
-      if (!Has("ellipsis_mask", i) && !Has("new_axis_mask", i)) --skipped;
-    }
-    if (skipped < 0) {
-      op_.Invalid("expected at most one index per axis of %s, got %d", Print(x_.type()),
-                  x_.rank() - skipped);
-    }
-    for (int i = 0; op_.ok() && i < size(); ++i) {
-      if (Has("ellipsis_mask", i)) {
-        TakeWhole(skipped);
-      } else if (Has("new_axis_mask", i)) {
-        selection_.result.push_back(1);
-      } else if (Has("shrink_axis_mask", i)) {
-        TakeIndex(i);
-      } else {
-        TakeRange(i);
-      }
-    }
-    TakeWhole(x_.rank() - selection_.next_axis());
-    return selection_;
-  }
-
- private:
-  static constexpr size_t kMaxEntries = 31;  // The masks are 32-bit integers.
-
-  int size() const { return static_cast<int>(begin_.size()); }
-  bool Has(const char* mask, int i) const { return (op_.Int(mask) >> i & 1) != 0; }
-  int64_t NextExtent() const { return x_.dim(selection_.next_axis()); }
-
-  bool Validate() {
-    if (end_.size() != begin_.size() || strides_.size() != begin_.size() ||
-        begin_.size() > kMaxEntries) {
-      op_.Invalid("expected begin, end and strides of one length, up to %d, got %d, %d and %d",
-                  kMaxEntries, begin_.size(), end_.size(), strides_.size());
-    }
-    if (const int count = std::popcount(static_cast<uint32_t>(op_.Int("ellipsis_mask")));
-        count > 1) {
-      op_.Invalid("expected at most one ellipsis, got %d", count);
-    }
-    return op_.ok();
-  }
-
-  void TakeWhole(int count) {
-    for (int i = 0; i < count; ++i) selection_.Range(0, NextExtent(), 1);
-  }
-
-  void TakeIndex(int i) {
-    const int64_t n = NextExtent();
-    if (strides_[i] <= 0) {
-      return op_.Invalid("expected a positive stride beside an index, got %d", strides_[i]);
-    }
-    if (begin_[i] < -n || begin_[i] >= n) {
-      return op_.Invalid("expected an index in [%d, %d) for axis %d of %s, got %d", -n, n,
-                         selection_.next_axis(), Print(x_.type()), begin_[i]);
-    }
-    selection_.Index(begin_[i] < 0 ? begin_[i] + n : begin_[i]);
-  }
-
-  void TakeRange(int i) {
-    if (strides_[i] == 0) return op_.Invalid("expected no zero stride, got %s", Print(strides_));
-    const int64_t n = NextExtent();
-    const int64_t step = std::clamp(strides_[i], -n - 1, n + 1);  // Longer ones select the same.
-    const bool forward = step > 0;
-    const int64_t low = forward ? 0 : -1;
-    const int64_t high = low + n;
-    const auto place = [&](int64_t at) { return std::clamp(at < 0 ? at + n : at, low, high); };
-    const int64_t first = Has("begin_mask", i) ? (forward ? low : high) : place(begin_[i]);
-    const int64_t stop = Has("end_mask", i) ? (forward ? high : low) : place(end_[i]);
-    const int64_t distance = std::max<int64_t>(forward ? stop - first : first - stop, 0);
-    selection_.Range(first, CeilDiv(distance, std::abs(step)), step);
-  }
-
-  OpContext& op_;
-  const Value x_;
-  const Dims begin_;
-  const Dims end_;
-  const Dims strides_;
-  Selection selection_;
-};
+// Of input 0, by inputs 1 to 3. Meaningless unless the op is still ok() afterwards.
+Subscripted SubscriptInputs(OpContext& op) {
+  const absl::StatusOr<Subscripted> selection =
+      ResolveSubscript(op, op.Input(0).type(), op.IntsInput(1), op.IntsInput(2), op.IntsInput(3));
+  if (selection.ok()) return *selection;
+  op.builder().Fail(selection.status());
+  return {};
+}
 
 void LowerStridedSlice(OpContext& op) {
-  const Selection s = Subscript(op).Resolve();
+  const Subscripted s = SubscriptInputs(op);
   op.Output(0, Reshape(Slice(op.Input(0), s.start, s.extent, s.stride), s.result));
 }
 
@@ -165,7 +57,7 @@ Value Unslice(Value part, int axis, int64_t start, int64_t stride, int64_t size)
 
 void LowerTensorStridedSliceUpdate(OpContext& op) {
   const Value x = op.Input(0);
-  const Selection s = Subscript(op).Resolve();
+  const Subscripted s = SubscriptInputs(op);
   if (!op.ok() || NumElements(s.extent) == 0) return op.Output(0, x);
 
   Value update = op.Input(4);
