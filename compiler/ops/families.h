@@ -49,6 +49,10 @@ OpTable VariantOps();
 OpTable RaggedVariantOps();
 OpTable PrintOps();
 OpTable VariableOps();
+OpTable VariableIndexOps();
+OpTable OptimizerOps();
+OpTable TableOps();
+OpTable RandomOps();
 OpTable CheckpointOps();
 
 struct OpFamily {
@@ -100,6 +104,10 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Ragged tensors as variants", RaggedVariantOps},
     {"Printing", PrintOps},
     {"Variables", VariableOps},
+    {"Parts of variables", VariableIndexOps},
+    {"Optimisers", OptimizerOps},
+    {"Hash tables", TableOps},
+    {"Random numbers", RandomOps},
     {"Checkpoints", CheckpointOps},
 };
 

@@ -1,34 +1,91 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/types/span.h"
 #include "base/object.h"
 #include "base/tensor.h"
+#include "compiler/graph/attr.h"
 
 namespace kiln {
 
-// A resource or reference variable. Readers get a snapshot that shares its bytes, so an update may
-// write in place only while Tensor::is_unshared. Thread-safe.
+class VariableUpdate;
+
+// A resource or reference variable. Readers get a snapshot that shares its bytes, and that no later
+// update changes. Thread-safe.
 class Variable final : public Object {
  public:
   static constexpr char kKind[] = "variable";
 
-  explicit Variable(std::string name) : name_(std::move(name)) {}
+  enum ShapeRule : bool { kAnyShape, kSameShape };
+
+  // `declared` is what kSameShape asks of the first value.
+  explicit Variable(std::string name, PartialShape declared = {})
+      : name_(std::move(name)), declared_(std::move(declared)) {}
+
+  const std::string& name() const { return name_; }
   std::string Describe() const override;
+  bool is_initialized() const ABSL_LOCKS_EXCLUDED(mu_);
 
   // FAILED_PRECONDITION until it has been assigned. While a variable has only been initialised or
   // restored, its value is marked as a weight, and plans fold and pack it like a constant.
   absl::StatusOr<Tensor> Read() const ABSL_LOCKS_EXCLUDED(mu_);
+  // Shows the value to `look` and holds updates off meanwhile. For reading a small part: a snapshot
+  // would make a concurrent sparse update copy the whole.
+  absl::Status Inspect(absl::FunctionRef<absl::Status(const Tensor&)> look) const
+      ABSL_LOCKS_EXCLUDED(mu_);
+
   void Assign(Tensor value) ABSL_LOCKS_EXCLUDED(mu_);
+  // Refuses to change the dtype and, by `rule`, the shape.
+  absl::Status AssignChecked(Tensor value, ShapeRule rule) ABSL_LOCKS_EXCLUDED(mu_);
+  // Leaves the variable uninitialised. The result has no value if it was already.
+  Tensor Release() ABSL_LOCKS_EXCLUDED(mu_);
+
+  // Calls `change` with all of `variables` locked, once they prove to be distinct, initialised and
+  // of `dtype`. It should write only when it can no longer fail.
+  static absl::Status Update(absl::Span<Variable* const> variables, DType dtype,
+                             absl::FunctionRef<absl::Status(absl::Span<VariableUpdate>)> change);
+  absl::Status Update(DType dtype, absl::FunctionRef<absl::Status(VariableUpdate&)> change);
 
  private:
+  friend class VariableUpdate;
+
+  absl::Status CheckInitialized() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
+  absl::Status CheckDType(DType dtype) const ABSL_SHARED_LOCKS_REQUIRED(mu_);
+  void Swap(Tensor& value) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
   const std::string name_;
+  const PartialShape declared_;
   mutable absl::Mutex mu_;
   Tensor value_ ABSL_GUARDED_BY(mu_);
-  int64_t writes_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t assignments_ ABSL_GUARDED_BY(mu_) = 0;
+  bool was_updated_ ABSL_GUARDED_BY(mu_) = false;
+  // Whether the bytes are a copy made here. Others may be a mapped file or lie in a cache.
+  bool owns_bytes_ ABSL_GUARDED_BY(mu_) = false;
+};
+
+// One locked variable, for the duration of Variable::Update. Writing ends its being a weight.
+class VariableUpdate {
+ public:
+  const Tensor& value() const;
+  void Replace(Tensor value);
+
+  // Makes the value safe to write in place, which copies it only while a reader has a snapshot, or
+  // if it has been assigned or replaced since the last time.
+  absl::Status Unshare();
+  // Has `write` change elements, after Unshare. Boxed ones are borrowed only until this returns.
+  void Write(absl::FunctionRef<void(Tensor&)> write);
+
+ private:
+  friend class Variable;
+  explicit VariableUpdate(Variable* variable) : variable_(variable) {}
+
+  Variable* variable_;
 };
 
 }  // namespace kiln
