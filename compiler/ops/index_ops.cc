@@ -157,6 +157,20 @@ void LowerTensorScatter(OpContext& op) {
   OutputScatter(op, op.Input(0, MinRank(1)), op.Input(1, MinRank(1)), updates, kCombiner);
 }
 
+// TensorFlow overwrites the input's own buffer. Here it is a value, like any other.
+template <Prim kCombiner>
+void LowerInplace(OpContext& op) {
+  const Value x = op.Input(0, MinRank(1));
+  const Value rows = Convert(op.Input(1, Rank(1)), DType::kI64);
+  const Value updates = op.Input(2);
+  if (!op.ok()) return;
+  if (const Dims dims = Join(rows.dims(), DimSpan(x.dims()).subspan(1)); updates.dims() != dims) {
+    return op.Invalid("expected v of shape %s, got %s", Print(dims), Print(updates.type()));
+  }
+  const int64_t n = x.dim(0);  // Row numbers wrap around.
+  op.Output(0, x.size() == 0 ? x : Scatter(x, updates, {(rows % n + n) % n}, kCombiner));
+}
+
 // A binary search per element of `type`, for the first of `count` positions that `is_before`
 // rejects. It probes as std::partition_point does, so unsorted data gives TensorFlow's answer too.
 Value PartitionPoint(Builder& builder, const TensorType& type, int64_t count,
@@ -224,6 +238,7 @@ void LowerBucketize(OpContext& op) {
 
 constexpr char kTensorScatterArgs[] = "tensor: T, indices: Tindices, updates: T -> output: T";
 constexpr char kCombiningAttrs[] = "T: {numeric}; Tindices: {index}; " KILN_INDEX_POLICY;
+constexpr char kInplaceArgs[] = "x: T, i: int32, v: T -> y: T";
 constexpr char kBoundArgs[] = "sorted_inputs: T, values: T -> output: out_type";
 constexpr char kBoundAttrs[] = "T: {numeric}; out_type: {index} = int32";
 
@@ -246,6 +261,9 @@ constexpr OpDef kOps[] = {
     {"TensorScatterSub", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kSub>},
     {"TensorScatterMax", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kMax>},
     {"TensorScatterMin", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kMin>},
+    {"InplaceUpdate", kInplaceArgs, "T: {any}", LowerInplace<Prim::kSecond>},
+    {"InplaceAdd", kInplaceArgs, "T: {numeric}", LowerInplace<Prim::kAdd>},
+    {"InplaceSub", kInplaceArgs, "T: {numeric}", LowerInplace<Prim::kSub>},
     {"LowerBound", kBoundArgs, kBoundAttrs, LowerLowerBound},
     {"UpperBound", kBoundArgs, kBoundAttrs, LowerUpperBound},
     {"Bucketize", "input: T -> output: int32", "T: {index, float32, float64}; boundaries: floats",

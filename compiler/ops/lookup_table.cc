@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "compiler/ops/string_hash.h"
 
 namespace kiln {
 namespace {
@@ -101,30 +102,16 @@ absl::StatusOr<Tensor> Column(absl::Span<const Entry> entries, absl::string_view
   return std::move(writer).Finish();
 }
 
-// MurmurHash64A, with TensorFlow's seed.
-uint64_t HashOfText(absl::string_view text) {
-  constexpr uint64_t kFactor = 0xc6a4a7935bd1e995;
-  const auto mix = [](uint64_t x) { return x ^ (x >> 47); };
-  uint64_t hash = 0xdecafcaffe ^ (text.size() * kFactor);
-  for (size_t at = 0; at < text.size(); at += 8) {
-    const size_t length = std::min<size_t>(text.size() - at, 8);
-    uint64_t word = 0;
-    std::memcpy(&word, text.data() + at, length);
-    hash = (hash ^ (length == 8 ? mix(word * kFactor) * kFactor : word)) * kFactor;
-  }
-  return mix(mix(hash) * kFactor);
-}
-
 // Where TensorFlow starts to probe for a key. It restores buckets without rehashing them.
 uint64_t BucketHash(const Tensor& keys, int64_t key, int64_t width) {
   const auto of_element = [&](int64_t i) {
-    return keys.dtype() == DType::kString ? HashOfText(keys.StringAt(i))
+    return keys.dtype() == DType::kString ? MurmurHash(keys.StringAt(i))
                                           : static_cast<uint64_t>(keys.IntAt(i));
   };
   if (width == 1) return of_element(key);
   uint64_t hash = 0;
   for (int64_t i = key * width; i < (key + 1) * width; ++i) {
-    hash ^= of_element(i) + 0x9e3779b97f4a7800 + (hash << 10) + (hash >> 4);
+    hash = CombineHashes(hash, of_element(i));
   }
   return hash;
 }
