@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -32,6 +34,16 @@ struct RunHooks {
   std::function<void(const KernelEvent&)> on_kernel;
 };
 
+// How one run of a loop's cluster leads to the next.
+struct Feedback {
+  struct Carry {
+    int result;
+    int arg;
+  };
+  int condition;  // The result, a scalar bool, that says whether there is a next.
+  std::vector<Carry> carries;
+};
+
 // A cluster compiled for one set of shapes. Thread-safe: runs may overlap. It must not outlive its
 // device.
 class Executable {
@@ -40,6 +52,13 @@ class Executable {
   // Returns when the run has ended. `args` have the types of the graph's params. A failed check
   // gives the status of compiler/ir/check.h, possibly after results that precede it.
   virtual absl::Status Run(absl::Span<const Tensor> args, const RunHooks& hooks) const = 0;
+  // Runs a whole loop, and gives the last run's carried results to `hooks`. Does nothing and gives
+  // nothing if it cannot, as when a carried value would change its type.
+  virtual std::optional<absl::Status> Repeat(absl::Span<const Tensor> /*args*/,
+                                             const Feedback& /*feedback*/,
+                                             const RunHooks& /*hooks*/) const {
+    return std::nullopt;
+  }
 };
 
 struct KernelCacheStats {

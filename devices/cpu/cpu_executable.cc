@@ -21,6 +21,7 @@ namespace {
 constexpr double kCyclesBetweenPolls = 4e6;
 // A kernel this long is run in several waves of tasks, to poll between them.
 constexpr double kCyclesPerWave = 4e7;
+constexpr double kCyclesPerTurn = 400;
 
 int64_t AddressOf(const std::byte* data) { return reinterpret_cast<int64_t>(data); }
 
@@ -28,12 +29,24 @@ struct KernelStep {
   std::unique_ptr<Launch> launch;
   std::string description;
   std::vector<Origin> origins;
+  int64_t tasks = launch->tasks();
+  double cycles_per_task = launch->cycles() / static_cast<double>(tasks);
+  int64_t tasks_per_wave =
+      static_cast<int64_t>(4 + kCyclesPerWave / cycles_per_task);  // For each thread.
 };
 
 // Gives a result's buffer its tensor, just before the first kernel that writes it.
 struct AllocateStep {
   NodeId buffer;
   int slot;
+};
+
+// A loop's variable.
+struct Carried {
+  NodeId source;  // The buffer of its next value.
+  NodeId param;
+  bool written_in_place;  // Otherwise the source is an argument, a constant or another variable.
+  Tensor sides[2];
 };
 
 class CpuExecutable final : public Executable {
@@ -69,17 +82,26 @@ class CpuExecutable final : public Executable {
   absl::Status Run(absl::Span<const Tensor> args, const RunHooks& hooks) const override {
     KILN_ASSIGN_OR_RETURN(ArenaPool::Arena arena, arenas_.Take(arena_bytes_));
     const absl::Cleanup give_back = [&] { arenas_.Give(std::move(arena)); };
-    Frame frame{args, hooks, {constants_.begin(), constants_.end()}};
-    frame.results.resize(result_slots_.size());
-    for (size_t i = 0; i < args.size(); ++i)
-      frame.buffers[graph_.params()[i]] = AddressOf(args[i].data());
-    for (const auto& [buffer, offset] : temporaries_)
-      frame.buffers[buffer] = AddressOf(arena.data.get()) + offset;
-
+    Frame frame = NewFrame(args, hooks, arena);
     for (const auto& step : steps_) {
       KILN_RETURN_IF_ERROR(std::visit([&](const auto& each) { return Do(each, frame); }, step));
     }
     return absl::OkStatus();
+  }
+
+  // Each carried value has two buffers: a turn reads one and writes the other, and the next swaps
+  // them. So a turn allocates nothing, and costs only its kernels.
+  std::optional<absl::Status> Repeat(absl::Span<const Tensor> args, const Feedback& feedback,
+                                     const RunHooks& hooks) const override {
+    const auto is_steady = [&](Feedback::Carry carry) {
+      const TensorType& type = graph_[graph_.results()[carry.result]].type;
+      return type == args[carry.arg].type() && !IsBoxed(type.dtype);
+    };
+    if (!std::ranges::all_of(feedback.carries, is_steady) ||
+        graph_[graph_.results()[feedback.condition]].type != TensorType{DType::kBool}) {
+      return std::nullopt;
+    }
+    return RunLoop(args, feedback, hooks);
   }
 
  private:
@@ -92,6 +114,77 @@ class CpuExecutable final : public Executable {
     double cycles_since_poll = 0;
   };
 
+  Frame NewFrame(absl::Span<const Tensor> args, const RunHooks& hooks,
+                 const ArenaPool::Arena& arena) const {
+    Frame frame{args, hooks, {constants_.begin(), constants_.end()}};
+    frame.results.resize(result_slots_.size());
+    for (size_t i = 0; i < args.size(); ++i)
+      frame.buffers[graph_.params()[i]] = AddressOf(args[i].data());
+    for (const auto& [buffer, offset] : temporaries_)
+      frame.buffers[buffer] = AddressOf(arena.data.get()) + offset;
+
+    return frame;
+  }
+
+  absl::Status RunLoop(absl::Span<const Tensor> args, const Feedback& feedback,
+                       const RunHooks& hooks) const {
+    KILN_ASSIGN_OR_RETURN(ArenaPool::Arena arena, arenas_.Take(arena_bytes_));
+    const absl::Cleanup give_back = [&] { arenas_.Give(std::move(arena)); };
+    Frame frame = NewFrame(args, hooks, arena);
+    std::vector<NodeId> result_buffers(graph_.results().size());
+    for (const auto& step : steps_) {
+      if (const auto* allocate = std::get_if<AllocateStep>(&step))
+        KILN_RETURN_IF_ERROR(Do(*allocate, frame));
+      if (const auto* result = std::get_if<ResultStep>(&step))
+        result_buffers[result->index] = result->value.buffer;
+    }
+    std::vector<Carried> carried;
+    for (const auto [result, arg] : feedback.carries) {
+      const NodeId source = result_buffers[result];
+      const bool is_own = result_slots_.contains(source) &&
+                          std::ranges::count(carried, source, &Carried::source) == 0;
+      Carried& each = carried.emplace_back(Carried{source, graph_.params()[arg], is_own});
+      for (Tensor& side : each.sides) {
+        KILN_ASSIGN_OR_RETURN(side, Tensor::Allocate(args[arg].type()));
+      }
+    }
+
+    const FlushDenormals flush;
+    int side = 1;
+    for (bool go = true; go;) {
+      side ^= 1;
+      for (const Carried& each : carried) {
+        if (each.written_in_place) frame.buffers[each.source] = AddressOf(each.sides[side].data());
+      }
+      for (const auto& step : steps_) {
+        if (const auto* kernel = std::get_if<KernelStep>(&step))
+          KILN_RETURN_IF_ERROR(Do(*kernel, frame));
+        if (const auto* check = std::get_if<CheckStep>(&step))
+          KILN_RETURN_IF_ERROR(Do(*check, frame));
+      }
+      go = *Bytes(result_buffers[feedback.condition], frame) != std::byte{0};
+      for (Carried& each : carried) {
+        if (each.written_in_place) continue;
+        std::copy_n(Bytes(each.source, frame), each.sides[side].bytes(),
+                    each.sides[side].mutable_data());
+      }
+      for (const Carried& each : carried)
+        frame.buffers[each.param] = AddressOf(each.sides[side].data());
+      KILN_RETURN_IF_ERROR(Poll(kCyclesPerTurn, frame));
+    }
+    for (size_t i = 0; i < carried.size(); ++i)
+      hooks.on_result(feedback.carries[i].result, carried[i].sides[side]);
+    return absl::OkStatus();
+  }
+
+  static absl::Status Poll(double cycles, Frame& frame) {
+    frame.cycles_since_poll += cycles;
+    if (!frame.hooks.interrupted || frame.cycles_since_poll < kCyclesBetweenPolls)
+      return absl::OkStatus();
+    frame.cycles_since_poll = 0;
+    return frame.hooks.interrupted();
+  }
+
   absl::Status Do(const AllocateStep& step, Frame& frame) const {
     KILN_ASSIGN_OR_RETURN(frame.results[step.slot], Tensor::Allocate(graph_[step.buffer].type));
     frame.buffers[step.buffer] = AddressOf(frame.results[step.slot].data());
@@ -100,19 +193,11 @@ class CpuExecutable final : public Executable {
 
   absl::Status Do(const KernelStep& step, Frame& frame) const {
     const absl::Time start = frame.hooks.on_kernel ? absl::Now() : absl::Time();
-    const Launch& launch = *step.launch;
-    const int64_t tasks = launch.tasks();
-    const double cycles_per_task = launch.cycles() / static_cast<double>(tasks);
-    const int64_t wave =
-        workers_.threads() * static_cast<int64_t>(4 + kCyclesPerWave / cycles_per_task);
-    for (int64_t first = 0; first < tasks; first += wave) {
-      const int64_t count = std::min(wave, tasks - first);
-      RunTasks(launch, first, count, frame.buffers);
-      frame.cycles_since_poll += cycles_per_task * static_cast<double>(count);
-      if (frame.hooks.interrupted && frame.cycles_since_poll >= kCyclesBetweenPolls) {
-        frame.cycles_since_poll = 0;
-        KILN_RETURN_IF_ERROR(frame.hooks.interrupted());
-      }
+    const int64_t wave = workers_.threads() * step.tasks_per_wave;
+    for (int64_t first = 0; first < step.tasks; first += wave) {
+      const int64_t count = std::min(wave, step.tasks - first);
+      RunTasks(*step.launch, first, count, frame.buffers);
+      KILN_RETURN_IF_ERROR(Poll(step.cycles_per_task * static_cast<double>(count), frame));
     }
     if (frame.hooks.on_kernel)
       frame.hooks.on_kernel({step.description, step.origins, start, absl::Now()});

@@ -79,6 +79,7 @@ class LoopLaunch final : public Launch {
 
   void Run(int64_t task, absl::Span<const int64_t> buffers) const override {
     const PerAccess starts = starts_.Resolve(buffers);
+    if (blocks_ == 1) return call_(starts.data(), loops_.rows.extent, loops_.columns.extent);
     PerAccess addresses = starts;
     const int64_t end = std::min(blocks_, (task + 1) * blocks_per_task_);
     for (int64_t block = task * blocks_per_task_; block < end; ++block) {

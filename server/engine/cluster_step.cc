@@ -15,10 +15,11 @@
 namespace kiln {
 namespace {
 
-// While it lives, this thread stays on the given cores.
+// While it lives, this thread stays on the given cores, if there are any.
 class ScopedAffinity {
  public:
   explicit ScopedAffinity(const std::vector<int>& cores) {
+    if (cores.empty()) return;
     cpu_set_t wanted;
     CPU_ZERO(&wanted);
     for (int core : cores) CPU_SET(core, &wanted);
@@ -33,7 +34,7 @@ class ScopedAffinity {
 
  private:
   cpu_set_t saved_;
-  bool moved_;
+  bool moved_ = false;
 };
 
 }  // namespace
@@ -47,15 +48,24 @@ ClusterStep::ClusterStep(Engine& engine, const OpGraph& graph, const Cluster& cl
 
 absl::Status ClusterStep::Run(absl::Span<const Tensor> args, RunHooks hooks,
                               std::vector<NodeTiming>* trace) {
-  const std::vector<int>& cores = engine_.lanes()[cluster_.device].cores;
-  std::optional<ScopedAffinity> affinity;
-  if (!cores.empty()) affinity.emplace(cores);
+  const ScopedAffinity affinity(engine_.lanes()[cluster_.device].cores);
 
   KILN_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> plan, plans_.For(args));
   const ScopedTimer timer(engine_.counters().busy_nanos[cluster_.device]);
   const absl::Status status =
       trace == nullptr ? plan->Run(args, hooks) : RunTraced(*plan, args, std::move(hooks), *trace);
   return status.ok() ? status : BlameOrigin(graph_, status);
+}
+
+std::optional<absl::Status> ClusterStep::Repeat(absl::Span<const Tensor> args,
+                                                const Feedback& feedback, const RunHooks& hooks) {
+  const auto decides_shape = [&](Feedback::Carry carry) { return cluster_.needs_value[carry.arg]; };
+  if (std::ranges::any_of(feedback.carries, decides_shape)) return std::nullopt;
+  const ScopedAffinity affinity(engine_.lanes()[cluster_.device].cores);
+  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> plan, plans_.For(args));
+  const ScopedTimer timer(engine_.counters().busy_nanos[cluster_.device]);
+  const std::optional<absl::Status> status = plan->Repeat(args, feedback, hooks);
+  return status ? std::optional(BlameOrigin(graph_, *status)) : std::nullopt;
 }
 
 absl::Status ClusterStep::RunTraced(const Executable& plan, absl::Span<const Tensor> args,

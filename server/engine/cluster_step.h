@@ -20,6 +20,10 @@ class ClusterStep final : public Step {
   absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
                    std::vector<NodeTiming>* trace) override;
 
+  // See Executable::Repeat.
+  std::optional<absl::Status> Repeat(absl::Span<const Tensor> args, const Feedback& feedback,
+                                     const RunHooks& hooks);
+
  private:
   absl::Status RunTraced(const Executable& plan, absl::Span<const Tensor> args, RunHooks hooks,
                          std::vector<NodeTiming>& trace) const;

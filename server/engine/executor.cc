@@ -3,8 +3,7 @@
 // never changes threads, parallel steps use workers that their kernels would have used anyway, and
 // the run ends even if no worker ever comes.
 //
-// Host ops and fetches stay on the calling thread. The former are mostly too short to hand over,
-// and the latter may block on a slow client, which must not cost other runs a worker.
+// Host ops stay on the calling thread: most are too short to be worth handing over.
 //
 // An offer may be taken up after the run has ended. It shares ownership of the Execution for that
 // reason, finds its queue empty, and touches nothing else.
@@ -14,7 +13,6 @@
 #include <atomic>
 #include <iterator>
 #include <memory>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -34,7 +32,6 @@ class Execution : public std::enable_shared_from_this<Execution> {
       ABSL_LOCKS_EXCLUDED(mu_) {
     absl::MutexLock lock(&mu_);
     observer_ = &observer;
-    caller_ = std::this_thread::get_id();
     if (!std::exchange(started_, true)) {
       for (int step = 0; step < states_.size(); ++step) {
         states_[step] = {schedule_.steps[step].num_waits};
@@ -47,9 +44,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
 
     while (true) {
       if (!NeedsCaller()) mu_.Await(absl::Condition(this, &Execution::NeedsCaller));
-      if (!arrived_.empty()) {
-        Deliver();
-      } else if (!local_.empty()) {
+      if (!local_.empty()) {
         RunStep(local_, local_.end() - 1, /*on_caller=*/true);
       } else if (!ready_.empty()) {
         caller_is_free_ = false;
@@ -74,13 +69,12 @@ class Execution : public std::enable_shared_from_this<Execution> {
   struct Progress {
     int step;
     size_t results_left;
-    bool on_caller;
     const Route* last_route = nullptr;
     Tensor last_result;
   };
 
   bool NeedsCaller() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    return running_ == 0 || !ready_.empty() || !local_.empty() || !arrived_.empty();
+    return running_ == 0 || !ready_.empty() || !local_.empty();
   }
 
   // Takes up an offer made to `pool`. A step that the caller is about to take is left to it.
@@ -114,23 +108,13 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (!value.has_value() && !route.fetches.empty()) Fail(schedule_.dead_fetch(route.fetches[0]));
   }
 
-  // Releases the lock for as long as the observer takes.
-  void Deliver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    has_arrivals_ = false;
-    std::vector<Fetched> arrived = std::exchange(arrived_, {});
-    if (!observer_->on_fetch) return;
-    mu_.Unlock();
-    for (Fetched& fetched : arrived) observer_->on_fetch(std::move(fetched));
-    mu_.Lock();
-  }
-
   // Releases the lock for as long as the step runs.
   void RunStep(Queue& queue, Queue::iterator position, bool on_caller)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
     const ScheduledStep& step = schedule_.steps[*position];
     const auto args = absl::MakeSpan(slots_).subspan(step.first_slot, step.num_args);
     bool dead = states_[*position].dead;
-    Progress progress{*position, step.results.size(), on_caller};
+    Progress progress{*position, step.results.size()};
     queue.erase(position);
     if (dead) {
       std::ranges::fill(args, Tensor());
@@ -162,13 +146,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
       Publish(progress, index, std::move(result));
     };
     if (observer_->interrupted || schedule_.steps.size() > 1) {
-      hooks.interrupted = [this] {
-        if (has_arrivals_ && std::this_thread::get_id() == caller_) {
-          absl::MutexLock lock(&mu_);
-          Deliver();
-        }
-        return Interruption();
-      };
+      hooks.interrupted = [this] { return Interruption(); };
     }
     absl::Status status = step.step->Run(args, std::move(hooks), trace);
     std::ranges::fill(args, Tensor());
@@ -180,16 +158,10 @@ class Execution : public std::enable_shared_from_this<Execution> {
     const ScheduledStep& step = schedule_.steps[progress.step];
     const Route& route = step.results[index];
     const bool is_last = --progress.results_left == 0;
-    for (int fetch : route.fetches) {
-      if (!result.has_value() || !observer_->on_fetch) break;
-      Fetched fetched{fetch, result, step.device, progress.step};
-      if (progress.on_caller) {
-        observer_->on_fetch(std::move(fetched));
-      } else {
-        absl::MutexLock lock(&mu_);
-        arrived_.push_back(std::move(fetched));
-        has_arrivals_ = true;
-      }
+    if (result.has_value() && !route.fetches.empty() && observer_->on_fetch) {
+      absl::MutexLock lock(&fetch_mu_);
+      for (int fetch : route.fetches)
+        observer_->on_fetch({fetch, result, step.device, progress.step});
     }
     if (route.readers.empty() && result.has_value()) return;
     if (is_last) {
@@ -216,19 +188,17 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
 
   const Schedule& schedule_;
-  // These two change only while no step is under way.
+  // Changes only while no step is under way.
   const RunObserver* observer_ = nullptr;
-  std::thread::id caller_;
   // A step's slots are filled under `mu_`, and are its own once it is ready.
   absl::FixedArray<Tensor, 4> slots_;
   std::atomic<bool> failed_ = false;
-  std::atomic<bool> has_arrivals_ = false;  // The caller also looks while it runs a cluster.
+  absl::Mutex fetch_mu_;  // Keeps calls of on_fetch apart.
 
   absl::Mutex mu_;
   absl::FixedArray<StepState, 4> states_ ABSL_GUARDED_BY(mu_);
   Queue ready_ ABSL_GUARDED_BY(mu_);
-  Queue local_ ABSL_GUARDED_BY(mu_);                   // Ready, but only for the caller.
-  std::vector<Fetched> arrived_ ABSL_GUARDED_BY(mu_);  // From workers, for the caller to deliver.
+  Queue local_ ABSL_GUARDED_BY(mu_);  // Ready, but only for the caller.
   int running_ ABSL_GUARDED_BY(mu_) = 0;
   bool started_ ABSL_GUARDED_BY(mu_) = false;
   bool caller_is_free_ ABSL_GUARDED_BY(mu_) = true;
