@@ -61,6 +61,14 @@ std::string GraphBuilder::Placeholder(const std::string& name, DType dtype, Dims
   return Op(name, "Placeholder", {}, {{"dtype", dtype}, {"shape", Shape{std::move(dims)}}});
 }
 
+std::string GraphBuilder::Gradients(const std::string& name, const std::string& y,
+                                    const std::vector<std::string>& xs, DType dtype) {
+  std::vector<std::string> inputs = {y};
+  inputs.insert(inputs.end(), xs.begin(), xs.end());
+  return Op(name, "Gradients", inputs,
+            {{"Ty", std::vector{dtype}}, {"T", std::vector(xs.size(), dtype)}});
+}
+
 Graph GraphBuilder::Build() const { return Graph(SerializeGraphDef(*graph_)); }
 
 }  // namespace kiln::client

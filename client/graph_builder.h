@@ -47,6 +47,11 @@ class GraphBuilder {
   std::string Const(const std::string& name, const Tensor& value);
   std::string Placeholder(const std::string& name, DType dtype, Dims dims);
 
+  // A node whose output i is the gradient of the sum of `y`'s elements with respect to `xs[i]`: a
+  // tensor, or a variable. All hold `dtype`.
+  std::string Gradients(const std::string& name, const std::string& y,
+                        const std::vector<std::string>& xs, DType dtype = DType::kF32);
+
   // The same calls always give the same bytes, and so the same id.
   Graph Build() const;
 

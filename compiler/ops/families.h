@@ -20,6 +20,7 @@ OpTable ImageOps();
 OpTable PointwiseGradientOps();
 OpTable LinearGradientOps();
 OpTable MaxPoolGradientOps();
+OpTable DifferentiationOps();
 OpTable ShapeOps();
 OpTable AxisOps();
 OpTable GeneratorOps();
@@ -75,6 +76,7 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Gradients of activations and normalisations", PointwiseGradientOps},
     {"Gradients of convolutions, slices and resizes", LinearGradientOps},
     {"Gradients of max pooling and dilation", MaxPoolGradientOps},
+    {"Differentiation", DifferentiationOps},
     {"Shapes", ShapeOps},
     {"Arithmetic on shapes and axes", AxisOps},
     {"Generators", GeneratorOps},

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "compiler/ops/registry.h"
+#include "compiler/partition/differentiate.h"
 #include "compiler/partition/instantiate.h"
 #include "compiler/partition/prune.h"
 
@@ -13,6 +14,7 @@ namespace kiln {
 namespace {
 
 constexpr int kMaxFrameNesting = 64;
+constexpr int kMaxDerivativeOrder = 16;
 
 bool Calls(const OpGraph& graph, const OpNode& node) {
   return node.op == "While" || node.op == "StatelessWhile" || CalleeOf(graph.library().get(), node);
@@ -31,6 +33,10 @@ bool EntersFrame(const OpGraph& /*graph*/, const OpNode& node) {
   return node.op == "Enter" || node.op == "RefEnter";
 }
 
+bool AsksForGradients(const OpGraph& /*graph*/, const OpNode& node) {
+  return node.op == "Gradients";
+}
+
 struct GraphRewrite {
   bool (*wanted)(const OpGraph&, const OpNode&);
   absl::Status (*apply)(GraphEditor&);
@@ -42,6 +48,7 @@ constexpr GraphRewrite kRewrites[] = {
     {Branches, TrimBranches},
     {YieldsReference, ReadReferences},
     {EntersFrame, CloseFrames, kMaxFrameNesting},  // A loop's test may hold loops too.
+    {AsksForGradients, Differentiate, kMaxDerivativeOrder},
 };
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "compiler/ops/bound_op.h"
+#include "compiler/partition/differentiate.h"
 #include "compiler/partition/expand.h"
 #include "compiler/partition/instantiate.h"
 #include "compiler/partition/loop_builder.h"
@@ -166,17 +167,36 @@ class Inliner {
       if (!std::ranges::count(function->args, Endpoint{target}))
         done.push_back(values[target].node);
     }
+    std::vector<Endpoint> results;
+    for (Endpoint result : function->results) {
+      results.push_back({values[result.node].node, values[result.node].port + result.port});
+    }
+    if (const auto gradient = RegisteredGradient(graph_.library().get(), ref)) {
+      MarkGradient(id, {{"gradient", *gradient}, {"Targs", arg_dtypes}, {"T", result_dtypes}},
+                   results);
+    }
     std::vector<OpId> outputs;
-    for (int i = 0; i < function->results.size(); ++i) {
-      const Endpoint result = function->results[i];
-      const Endpoint value{values[result.node].node, values[result.node].port + result.port};
-      OpNode output = IdentityNode(absl::StrCat(call.name, "/_output", i), result_dtypes[i], value);
+    for (int i = 0; i < results.size(); ++i) {
+      OpNode output =
+          IdentityNode(absl::StrCat(call.name, "/_output", i), result_dtypes[i], results[i]);
       output.control_inputs = done;
       graph_.Redirect({id, i}, {outputs.emplace_back(Add(std::move(output), id, scope))});
     }
     if (function->targets.empty()) done.insert(done.end(), outputs.begin(), outputs.end());
     call = {.name = call.name, .op = "NoOp", .control_inputs = std::move(done)};
     return absl::OkStatus();
+  }
+
+  // Passes the results through a node at which differentiation finds the function's own gradient.
+  void MarkGradient(OpId id, AttrMap attrs, std::vector<Endpoint>& results) {
+    const OpNode& call = graph_[id];
+    OpNode mark{.name = call.name + "/_results",
+                .op = "_CustomGradient",
+                .inputs = results,
+                .attrs = std::move(attrs)};
+    mark.inputs.insert(mark.inputs.end(), call.inputs.begin(), call.inputs.end());
+    const OpId marked = Add(std::move(mark), id, kTopLevel);
+    for (int i = 0; i < results.size(); ++i) results[i] = {marked, i};
   }
 
   // The entry, or nothing if the body has nothing to wait for.

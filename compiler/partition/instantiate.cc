@@ -14,6 +14,7 @@
 #include "compiler/graph/assemble.h"
 #include "compiler/ops/bound_op.h"
 #include "compiler/partition/cut.h"
+#include "compiler/partition/differentiate.h"
 
 namespace kiln {
 namespace {
@@ -245,6 +246,7 @@ std::optional<FunctionRef> CalleeOf(const FunctionLibrary* library, const OpNode
     const FunctionRef* ref = f == node.attrs.end() ? nullptr : std::get_if<FunctionRef>(&f->second);
     return ref != nullptr ? std::optional(*ref) : std::nullopt;
   }
+  if (node.op == "SymbolicGradient") return SymbolicGradientOf(library, node);
   if (library == nullptr || !library->functions.contains(node.op)) return std::nullopt;
   return FunctionRef{node.op, std::make_shared<const FunctionAttrs>(node.attrs)};
 }
