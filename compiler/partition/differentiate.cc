@@ -177,7 +177,9 @@ std::optional<FunctionRef> RegisteredGradient(const FunctionLibrary* library,
 
 std::optional<FunctionRef> SymbolicGradientOf(const FunctionLibrary* library, const OpNode& node) {
   const absl::StatusOr<BoundOp> op = BindOutputs(node);
-  if (!op.ok() || op->inputs.size() <= op->outputs.size()) return std::nullopt;
+  if (!op.ok() || op->outputs.empty() || op->inputs.size() <= op->outputs.size()) {
+    return std::nullopt;
+  }
   const auto& f = std::get<FunctionRef>(op->attrs.at("f"));
   if (std::optional<FunctionRef> registered = RegisteredGradient(library, f)) return registered;
   absl::StatusOr<Function> function = CallAndDifferentiate(f, std::get<DTypes>(op->attrs.at("Tin")),

@@ -153,6 +153,10 @@ class Inliner {
     KILN_ASSIGN_OR_RETURN(const std::vector<DType> arg_dtypes, DTypesOf(*function, function->args));
     KILN_ASSIGN_OR_RETURN(const std::vector<DType> result_dtypes,
                           DTypesOf(*function, function->results));
+    if (call.op == "SymbolicGradient" &&
+        result_dtypes != std::get<std::vector<DType>>(call.attrs.at("Tout"))) {
+      return Invalid("expected the registered gradient to return one value of each type of Tout");
+    }
     if (IsRecursive(ref.name, scope_of_[id])) {
       call.op = "StatefulPartitionedCall";
       call.attrs = {{"f", ref}, {"Tin", arg_dtypes}, {"Tout", result_dtypes}};
