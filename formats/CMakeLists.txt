@@ -7,3 +7,6 @@ pkg_check_modules(checkpoint_codecs REQUIRED IMPORTED_TARGET libisal snappy)
 kiln_library(kiln_formats PUBLIC kiln_base
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::libre2)
 target_link_libraries(kiln_formats PRIVATE kiln_proto PkgConfig::checkpoint_codecs)
+
+pkg_check_modules(image_codecs REQUIRED IMPORTED_TARGET GLOBAL libpng libjpeg)
+target_link_libraries(kiln_formats PRIVATE PkgConfig::image_codecs)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -99,7 +100,11 @@ absl::StatusOr<BoundOp> Bind(const OpNode& node) {
 }
 
 absl::StatusOr<BoundOp> BindOutputs(const OpNode& node) {
-  absl::Status error = absl::UnimplementedError("this op is not supported");
+  const bool is_callback = absl::EndsWith(node.op, "PyFunc") || node.op == "PyFuncStateless";
+  absl::Status error = absl::UnimplementedError(
+      is_callback ? "Python callbacks are not supported: the function lives in the process that "
+                    "built the graph, and the graph holds only its name"
+                  : "this op is not supported");
   for (const OpInfo* row = FindOp(node.op); row != nullptr; row = row->alternative) {
     absl::StatusOr<BoundOp> op = BindRow(node, *row);
     if (op.ok()) return op;

@@ -43,6 +43,11 @@ OpTable CountingOps();
 OpTable SetOps();
 OpTable CtcOps();
 OpTable SuppressionOps();
+OpTable UnicodeOps();
+OpTable DecodeOps();
+OpTable ExampleOps();
+OpTable SerializeOps();
+OpTable FileOps();
 OpTable ControlOps();
 OpTable ListOps();
 OpTable TensorArrayOps();
@@ -99,6 +104,11 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Sets and edit distance", SetOps},
     {"Connectionist temporal classification", CtcOps},
     {"Non-max suppression", SuppressionOps},
+    {"Unicode and case", UnicodeOps},
+    {"Numbers, CSV and Base64 from strings", DecodeOps},
+    {"tf.Example", ExampleOps},
+    {"Serialized tensors", SerializeOps},
+    {"Files and images", FileOps},
     {"Branches, loops and calls", ControlOps},
     {"Tensor lists", ListOps},
     {"Tensor arrays and stacks", TensorArrayOps},
