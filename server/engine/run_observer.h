@@ -33,7 +33,7 @@ struct NodeTiming {
 // never after Run has returned.
 struct RunObserver {
   // Receives each fetch once, as soon as it exists and every check that it depends on has passed.
-  // Calls are on Run's thread. The run may still fail afterwards.
+  // Calls do not overlap. The run may still fail afterwards.
   std::function<void(Fetched)> on_fetch;
   // Polled before each cluster and about every millisecond of work, possibly by several threads at
   // once. An error ends the run with it.
