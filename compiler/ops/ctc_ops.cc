@@ -332,6 +332,7 @@ absl::StatusOr<std::vector<Labels>> ReadLabels(const HostContext& op, int64_t ba
 
 // Labels from the blank up are padding, and may only come last.
 absl::StatusOr<Labels> TrimLabels(Labels labels, int64_t blank, bool collapses) {
+  if (labels.empty()) return Invalid("expected at least one label for each sequence");
   if (collapses) labels.erase(std::unique(labels.begin(), labels.end()), labels.end());
   while (!labels.empty() && labels.back() >= blank) labels.pop_back();
   KILN_RETURN_IF_ERROR(CheckAllInRange(labels, blank, "labels"));

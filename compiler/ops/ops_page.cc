@@ -39,6 +39,12 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
   and pooling pad `SAME` as the 2-D ops do, and `MaxPool3D` skips NaN as `MaxPool` does.
 - Pooling refuses a stride over channels unless the window matches it.
 - `CumulativeLogsumexp` propagates NaN.
+- `TopK` always sorts, and ranks NaN above every number, as `NthElement` does.
+- What TensorFlow leaves uninitialised is zero: the rows that `DynamicStitch` skips, and a sparse
+  segment gradient of no indices.
+- `SparseDenseCwiseDiv` refuses an integer divisor of zero, and `EditDistance` unsorted rows.
+- `RaggedRange` takes deltas between -1 and 1, which TensorFlow 2.22 refuses as zero.
+- A sparse tensor has at most 64 axes, and a CTC beam search visits at most 4,194,304 prefixes.
 - A resize takes and gives at most 4,194,304 pixels a side.
 )";
 

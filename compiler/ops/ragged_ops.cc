@@ -288,7 +288,9 @@ absl::StatusOr<Tensor> PaddingPattern(HostContext& op, DimSpan item_dims) {
   const Tensor& given = op.Input(2);
   const DimSpan dims = item_dims.last(std::min<size_t>(given.rank(), item_dims.size()));
   const auto stretches = [](int64_t from, int64_t to) { return from == 1 || from == to; };
-  if (!std::ranges::equal(given.dims(), dims, stretches)) {
+  // TensorFlow aligns the last axes to broadcast, but checks the first ones too.
+  if (!std::ranges::equal(given.dims(), dims, stretches) ||
+      !std::ranges::equal(given.dims(), item_dims.first(dims.size()), stretches)) {
     return Invalid("expected a default value that broadcasts to %s, got %s", Print(item_dims),
                    Print(given.type()));
   }

@@ -1,6 +1,6 @@
 // Ops that choose, rank, deal out or merge elements by their values.
 #include <algorithm>
-#include <limits>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -156,13 +156,12 @@ void FindTop(const Tensor& row, int64_t k, std::vector<Ranked>& best) {
     return best.back().key;
   };
   best.clear();
-  int64_t bar = 0;
-  bool has_bar = false;
+  std::optional<int64_t> bar;
   for (int64_t column = 0, width = row.size(); column < width;) {
     for (const int64_t key : OrderKeys(row.Part(column, {std::min(kBlock, width - column)}))) {
-      if (key > bar || !has_bar) {
+      if (!bar || key > *bar) {
         best.push_back({key, column});
-        if (std::ssize(best) == 2 * k + 16) bar = cull(), has_bar = true;
+        if (std::ssize(best) == 2 * k + 16) bar = cull();
       }
       ++column;
     }
