@@ -37,6 +37,15 @@ struct ExplainFlags {
 };
 absl::Status ExplainCommand(const ExplainFlags& flags);
 
+struct CheckFlags {
+  JobFlags job;
+  EngineOptions engine;
+  std::string against;  // A .npz of TensorFlow's tensors, or empty.
+  double tolerance = 1e-3;
+  bool skip_interpreter = false;
+};
+absl::Status CheckCommand(const CheckFlags& flags);
+
 struct HealthFlags {
   std::string server;
   double timeout_seconds = 3;

@@ -110,6 +110,23 @@ void AddExplain(CLI::App& app, ExplainFlags& flags, absl::Status& outcome) {
   command.callback([&] { outcome = ExplainCommand(flags); });
 }
 
+void AddCheck(CLI::App& app, CheckFlags& flags, absl::Status& outcome) {
+  CLI::App& command =
+      *app.add_subcommand("check", "Name the first node that yields NaN or a wrong value");
+  AddJobFlags(command, flags.job);
+  AddShapeFlag(command, flags.job);
+  command.add_option("--against", flags.against, "Compare with the tensors in this .npz")
+      ->type_name("FILE");
+  command.add_option("--tolerance", flags.tolerance, "The relative error to allow [0.001]")
+      ->type_name("X")
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_flag("--skip-interpreter", flags.skip_interpreter,
+                   "Do not compare with the interpreter, which is slow");
+  AddEngineFlags(command, flags.engine);
+  command.footer("Example: kiln check model.pb --feed image=cat.npy --against tf.npz");
+  command.callback([&] { outcome = CheckCommand(flags); });
+}
+
 void AddHealth(CLI::App& app, HealthFlags& flags, absl::Status& outcome) {
   CLI::App& command = *app.add_subcommand("health", "Succeed if a kilnd is serving");
   command.add_option("--server", flags.server, "The kilnd to ask")
@@ -132,11 +149,13 @@ int Main(int argc, char** argv) {
   BenchFlags bench;
   ModelFlags inspected;
   ExplainFlags explain;
+  CheckFlags check;
   HealthFlags health;
   AddRun(app, run, outcome);
   AddBench(app, bench, outcome);
   AddInspect(app, inspected, outcome);
   AddExplain(app, explain, outcome);
+  AddCheck(app, check, outcome);
   AddHealth(app, health, outcome);
   try {
     app.parse(argc, argv);
