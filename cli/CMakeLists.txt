@@ -4,4 +4,10 @@ kiln_library(kiln_cli PUBLIC kiln_models PRIVATE kiln_client kiln_formats)
 
 add_executable(kiln kiln_main.cc)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln PRIVATE kiln_cli CLI11::CLI11)
+target_link_libraries(kiln PRIVATE kiln_cli kiln_rpc CLI11::CLI11)
+
+# One program acts by its name, so that an installation holds LLVM once.
+set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kilnd)
+add_custom_command(OUTPUT ${link} COMMAND ${CMAKE_COMMAND} -E create_symlink kiln ${link}
+                   DEPENDS kiln)
+add_custom_target(kilnd ALL DEPENDS ${link})

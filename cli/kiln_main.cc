@@ -1,6 +1,8 @@
-// The flags of `kiln`. Only this file compiles CLI11; cli/commands.h has the commands themselves.
+// The flags of `kiln`. cli/commands.h has the commands themselves. Called as `kilnd`, the program
+// is the daemon.
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/notice.h"
 #include "server/engine/engine_flags.h"
+#include "server/rpc/daemon_command.h"
 
 namespace kiln {
 namespace {
@@ -178,4 +181,8 @@ int Main(int argc, char** argv) {
 }  // namespace
 }  // namespace kiln
 
-int main(int argc, char** argv) { return kiln::Main(argc, argv); }
+int main(int argc, char** argv) {
+  const bool is_daemon =
+      argc > 0 && std::filesystem::path(argv[0]).filename().string().starts_with("kilnd");
+  return is_daemon ? kiln::DaemonCommand(argc, argv) : kiln::Main(argc, argv);
+}

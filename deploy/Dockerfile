@@ -8,9 +8,9 @@ COPY scripts/common.sh scripts/packages.txt scripts/
 RUN bash -c 'source scripts/common.sh && install_packages build'
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/ccache scripts/build
-RUN deploy/make-root /image build/bin/kilnd build/bin/kiln
+RUN deploy/make-root /image build/bin/kiln && ln -s kiln /image/usr/bin/kilnd
 
-# No shell and no package manager: only the two programs and the libraries that they load.
+# No shell and no package manager: only the program and the libraries that it loads.
 FROM scratch
 COPY --from=build /image /
 ENV PATH=/usr/bin

@@ -7,10 +7,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull prometheus-cpp-core)
 
 kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_engine
-  PRIVATE kiln_import kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus)
+  PRIVATE kiln_import kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus
+          CLI11::CLI11)
 # Reflection describes these two services, though no code refers to their descriptors.
 target_link_options(kiln_rpc INTERFACE LINKER:--undefined=descriptor_table_proto_2fhealth_2eproto
   LINKER:--undefined=descriptor_table_proto_2fmaster_5fservice_2eproto)
-
-add_executable(kilnd rpc/kilnd_main.cc)
-target_link_libraries(kilnd PRIVATE kiln_rpc CLI11::CLI11)

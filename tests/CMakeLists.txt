@@ -17,6 +17,6 @@ kiln_test(codec_test FOLDERS proto formats compiler/import
   LINKS kiln_formats kiln_import kiln_proto PkgConfig::libzip)
 kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_rpc kiln_services)
 target_sources(rpc_test PRIVATE server/engine/spied_engine.cc)
-target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE:kilnd>")
+target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE_DIR:kiln>/kilnd")
 add_dependencies(rpc_test kilnd)
 kiln_test(devices_test FOLDERS devices LINKS kiln_cpu)

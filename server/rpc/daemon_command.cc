@@ -1,4 +1,5 @@
-// kilnd: runs TensorFlow graphs for gRPC clients.
+#include "server/rpc/daemon_command.h"
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
@@ -66,17 +67,18 @@ absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonO
 }
 
 }  // namespace
-}  // namespace kiln
 
-int main(int argc, char** argv) {
+int DaemonCommand(int argc, char** argv) {
   CLI::App app("Runs TensorFlow graphs for gRPC clients.", "kilnd");
-  kiln::DaemonOptions options;
-  kiln::EngineOptions engine_options;
-  kiln::AddDaemonFlags(app, options);
-  kiln::AddEngineFlags(app, engine_options);
+  DaemonOptions options;
+  EngineOptions engine_options;
+  AddDaemonFlags(app, options);
+  AddEngineFlags(app, engine_options);
   CLI11_PARSE(app, argc, argv);
 
-  const absl::Status status = kiln::ServeUntilSignal(engine_options, options);
+  const absl::Status status = ServeUntilSignal(engine_options, options);
   if (!status.ok()) absl::FPrintF(stderr, "kilnd: %s\n", status.message());
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
+
+}  // namespace kiln
