@@ -111,7 +111,7 @@ uint64_t BucketHash(const Tensor& keys, int64_t key, int64_t width) {
   if (width == 1) return of_element(key);
   uint64_t hash = 0;
   for (int64_t i = key * width; i < (key + 1) * width; ++i) {
-    hash = CombineHashes(hash, of_element(i));
+    hash ^= of_element(i) + 0x9e3779b97f4a7800 + (hash << 10) + (hash >> 4);
   }
   return hash;
 }

@@ -45,6 +45,8 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 - `SparseDenseCwiseDiv` refuses an integer divisor of zero, and `EditDistance` unsorted rows.
 - `RaggedRange` takes deltas between -1 and 1, which TensorFlow 2.22 refuses as zero.
 - A sparse tensor has at most 64 axes, and a CTC beam search visits at most 4,194,304 prefixes.
+- `InplaceAdd`, `InplaceSub` and `InplaceUpdate` return a new tensor and leave their input as it was.
+- [State](state.md) lists the differences in variables, tables and random ops.
 - A resize takes and gives at most 4,194,304 pixels a side.
 )";
 

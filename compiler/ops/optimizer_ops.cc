@@ -181,6 +181,12 @@ absl::Status ApplyChecked(HostContext& op) {
   return RunOptimizerStep(op, kRule);
 }
 
+// TensorFlow checks only the sparse forms.
+template <void (*kRule)(Step&)>
+absl::Status ApplyFtrl(HostContext& op) {
+  return op.Inputs("indices").empty() ? Apply<kRule>(op) : ApplyChecked<kRule>(op);
+}
+
 enum Forms : uint8_t { kDenseOnly = 0, kAlsoSparse = 1 << 0, kResourceOnly = 1 << 1 };
 
 struct Optimizer {
@@ -215,9 +221,9 @@ constexpr Optimizer kOptimizers[] = {
     {"Adam", "var m v", kAdamInputs, Apply<Adam>, kDenseOnly, kNesterov},
     {"AdamWithAmsgrad", "var m v vhat", kAdamInputs, Apply<AdamWithAmsgrad>, kResourceOnly},
     {"AdaMax", "var m v", "beta1_power lr beta1 beta2 epsilon grad", Apply<AdaMax>, kDenseOnly},
-    {"Ftrl", "var accum linear", "grad lr l1 l2 lr_power", ApplyChecked<Ftrl>, kAlsoSparse,
+    {"Ftrl", "var accum linear", "grad lr l1 l2 lr_power", ApplyFtrl<Ftrl>, kAlsoSparse,
      kScaledLinear},
-    {"FtrlV2", "var accum linear", "grad lr l1 l2 l2_shrinkage lr_power", ApplyChecked<FtrlV2>,
+    {"FtrlV2", "var accum linear", "grad lr l1 l2 l2_shrinkage lr_power", ApplyFtrl<FtrlV2>,
      kAlsoSparse, kScaledLinear},
     {"AddSign", "var m", "lr alpha sign_decay beta grad", Apply<AddSign>, kDenseOnly},
     {"PowerSign", "var m", "lr logbase sign_decay beta grad", Apply<PowerSign>, kDenseOnly},

@@ -114,7 +114,8 @@ class StepRunner {
 
     for (VariableUpdate& variable : variables_) KILN_RETURN_IF_ERROR(variable.Unshare());
     for (size_t i = 0; i < variables_.size(); ++i) {
-      variables_[i].Write([&](Tensor& x) { distinct.firsts.Put(rows[i], x); });
+      KILN_RETURN_IF_ERROR(
+          variables_[i].Write([&](Tensor& x) { distinct.firsts.Put(rows[i], x); }));
     }
     return absl::OkStatus();
   }

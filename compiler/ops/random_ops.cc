@@ -239,7 +239,7 @@ absl::Status RunMultinomial(HostContext& op) {
   const int64_t samples = op.Input(1).IntAt(0);
   KILN_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate({op.OutputType(0), {batch, samples}}));
   if (classes == 0) return Invalid("expected at least one class, got %s", Print(logits.type()));
-  const uint64_t reserved = batch * RoundUp(samples, 4) * (logits.dtype() == DType::kF64 ? 2 : 1);
+  const uint64_t reserved = batch * RoundUp(samples, 4) * 2;  // A sample takes two words.
   KILN_ASSIGN_OR_RETURN(const Philox stream, StreamOf(op, reserved * kBlocksPerElement));
   PhiloxWords words(stream);
   std::vector<double> sums;

@@ -6,17 +6,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
+#include "compiler/ops/host_rows.h"
 
 namespace kiln {
 
 absl::StatusOr<RowList> RowList::OfIndices(const Tensor& indices, DimSpan dims) {
   if (dims.empty()) return Invalid("expected a variable with an axis to index, got a scalar");
   RowList list{NumElements(dims.subspan(1)), indices.ToInts()};
-  for (const int64_t row : list.rows) {
-    if (row < 0 || row >= dims[0]) {
-      return Invalid("expected indices in [0, %d), got %d", dims[0], row);
-    }
-  }
+  KILN_RETURN_IF_ERROR(CheckAllInRange(list.rows, dims[0], "indices"));
   return list;
 }
 

@@ -7,11 +7,18 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
+#include "compiler/ops/host_rows.h"
 
 namespace kiln {
 namespace {
 
 constexpr int64_t kAssignmentsOfAWeight = 2;  // One to initialise, and one to restore.
+
+absl::StatusOr<Tensor> CopyOfBytes(const Tensor& x) {
+  KILN_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(x.type()));
+  CopyRun(x, 0, x.size(), copy, 0);
+  return copy;
+}
 
 }  // namespace
 
@@ -128,23 +135,25 @@ absl::Status VariableUpdate::Unshare() {
     static_cast<void>(Tensor(old));
     return absl::OkStatus();
   }
-  if (IsBoxed(old.dtype())) {
-    Replace(old.OwningElements());
-  } else {
-    KILN_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(old.type()));
-    std::copy_n(old.data(), old.bytes(), copy.mutable_data());
-    Replace(std::move(copy));
-  }
+  if (IsBoxed(old.dtype())) return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(Tensor copy, CopyOfBytes(old));
+  Replace(std::move(copy));
   variable_->owns_bytes_ = true;
   return absl::OkStatus();
 }
 
-void VariableUpdate::Write(absl::FunctionRef<void(Tensor&)> write) {
+absl::Status VariableUpdate::Write(absl::FunctionRef<void(Tensor&)> write) {
   variable_->mu_.AssertHeld();
-  KILN_CHECK(variable_->owns_bytes_);
-  Tensor& value = variable_->value_;
-  write(value);
-  if (IsBoxed(value.dtype())) value = value.OwningElements();
+  if (!IsBoxed(value().dtype())) {
+    KILN_RETURN_IF_ERROR(Unshare());
+    write(variable_->value_);
+    return absl::OkStatus();
+  }
+  KILN_ASSIGN_OR_RETURN(Tensor pointers, CopyOfBytes(value()));
+  write(pointers);
+  KILN_ASSIGN_OR_RETURN(Tensor owned, OwnBorrowed(pointers));
+  Replace(std::move(owned));
+  return absl::OkStatus();
 }
 
 }  // namespace kiln

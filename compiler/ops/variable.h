@@ -75,11 +75,12 @@ class VariableUpdate {
   const Tensor& value() const;
   void Replace(Tensor value);
 
-  // Makes the value safe to write in place, which copies it only while a reader has a snapshot, or
-  // if it has been assigned or replaced since the last time.
+  // Has `write` change some elements. That happens in place, after Unshare, except to boxed
+  // elements, which are all copied, and so may be borrowed.
+  absl::Status Write(absl::FunctionRef<void(Tensor&)> write);
+  // Copies the value if a reader has a snapshot, or if it has been assigned or replaced since the
+  // last copy. After it, a Write of numbers cannot fail.
   absl::Status Unshare();
-  // Has `write` change elements, after Unshare. Boxed ones are borrowed only until this returns.
-  void Write(absl::FunctionRef<void(Tensor&)> write);
 
  private:
   friend class Variable;

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/formula.h"
 #include "compiler/ops/host_context.h"
+#include "compiler/ops/host_rows.h"
 #include "compiler/ops/row_list.h"
 #include "compiler/ops/subscript.h"
 #include "compiler/ops/variable.h"
@@ -37,7 +38,8 @@ absl::StatusOr<RowList> RowsOfTuples(const HostContext& op, int64_t count, int64
 absl::Status OutputRows(HostContext& op, const Tensor& x, const RowList& list, Dims dims) {
   KILN_RETURN_IF_ERROR(ValidateDims(dims));
   KILN_ASSIGN_OR_RETURN(const Tensor rows, list.Take(x, list.size()));
-  return op.Output(0, rows.Reshaped(std::move(dims)).OwningElements());
+  KILN_ASSIGN_OR_RETURN(const Tensor owned, OwnBorrowed(rows));
+  return op.Output(0, owned.Reshaped(std::move(dims)));
 }
 
 absl::Status RunGather(HostContext& op) {
@@ -114,18 +116,7 @@ absl::Status ScatterRows(HostContext& op, Prim combiner, RowList list, Tensor up
     KILN_ASSIGN_OR_RETURN(updates, Combine(op, combiner, update.value(), distinct, updates));
     list = std::move(distinct.firsts);
   }
-  KILN_RETURN_IF_ERROR(update.Unshare());
-  update.Write([&](Tensor& x) { list.Put(updates, x); });
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Tensor> Repeated(const Tensor& scalar, Dims dims) {
-  KILN_ASSIGN_OR_RETURN(Tensor full, Tensor::Allocate({scalar.dtype(), std::move(dims)}));
-  const int size = SizeOf(scalar.dtype());
-  for (int64_t at = 0, end = full.bytes(); at < end; at += size) {
-    std::copy_n(scalar.data(), size, full.mutable_data() + at);
-  }
-  return full;
+  return update.Write([&](Tensor& x) { list.Put(updates, x); });
 }
 
 absl::Status WrongUpdates(const HostContext& op, DimSpan wanted, const Tensor& x) {
@@ -139,7 +130,7 @@ absl::Status ScatterByIndex(HostContext& op, Prim combiner, VariableUpdate& upda
   const Dims wanted = Join(op.Input(1).dims(), DimSpan(x.dims()).subspan(1));
   Tensor updates = op.Input(2);
   if (updates.rank() == 0) {
-    KILN_ASSIGN_OR_RETURN(updates, Repeated(op.Input(2), wanted));
+    KILN_ASSIGN_OR_RETURN(updates, RepeatToFill(op.Input(2), wanted));
   }
   if (updates.dims() != wanted) return WrongUpdates(op, wanted, x);
   return ScatterRows(op, combiner, std::move(list), std::move(updates), update);
@@ -149,9 +140,10 @@ absl::Status ScatterByTuple(HostContext& op, Prim combiner, VariableUpdate& upda
   const Tensor& x = update.value();
   const Tensor& tuples = op.Input(1);
   Tensor updates = op.Input(2);
-  // A vector holds one index per update.
+  // TensorFlow takes a vector for a list of indices, but would use only the first.
+  const bool is_ambiguous = tuples.rank() == 1 && tuples.size() > 1;
   const int64_t depth = tuples.rank() > 1 ? tuples.dims().back() : 1;
-  if (depth > x.rank() || (depth == 0 && updates.size() > 0)) {
+  if (is_ambiguous || depth > x.rank() || (depth == 0 && updates.size() > 0)) {
     return Invalid("expected tuples of indices into %s, got %s", Print(x.type()),
                    Print(tuples.type()));
   }
@@ -217,12 +209,10 @@ absl::Status AssignSlice(HostContext& op, Prim /*combiner*/, VariableUpdate& upd
     first += s.start[axis] * strides[axis];
     if (s.extent[axis] != 1) to_steps.push_back(s.stride[axis] * strides[axis]);
   }
-  KILN_RETURN_IF_ERROR(update.Unshare());
   const int size = SizeOf(type.dtype);
-  update.Write([&](Tensor& x) {
+  return update.Write([&](Tensor& x) {
     CopyBox(extent, size, value.data(), from_steps, x.mutable_data() + first * size, to_steps);
   });
-  return absl::OkStatus();
 }
 
 using PartUpdate = absl::Status (*)(HostContext& op, Prim combiner, VariableUpdate& update);

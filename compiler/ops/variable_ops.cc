@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/formula.h"
 #include "compiler/ops/host_context.h"
+#include "compiler/ops/host_rows.h"
 #include "compiler/ops/lookup_table.h"
 #include "compiler/ops/variable.h"
 
@@ -42,8 +43,7 @@ absl::Status RunReferenceVariable(HostContext& op) {
 absl::Status RunTemporaryVariable(HostContext& op) {
   const auto& shape = op.Get<PartialShape>("shape");
   if (!shape.dims) return Invalid("expected a known shape, got %s", Print(shape));
-  KILN_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate({op.Type("dtype"), *shape.dims}));
-  std::fill_n(zeros.mutable_data(), zeros.bytes(), std::byte{0});
+  KILN_ASSIGN_OR_RETURN(Tensor zeros, AllocateZeroed({op.Type("dtype"), *shape.dims}));
   auto variable = std::make_shared<Variable>(NameOf(op, "var_name"));
   variable->Assign(std::move(zeros));
   return OutputHandle(op, std::move(variable));
