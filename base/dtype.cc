@@ -64,7 +64,7 @@ const Info& InfoOf(DType dtype) { return kByNumber[static_cast<uint8_t>(dtype)];
 
 }  // namespace
 
-bool IsSupported(DType dtype) { return IsMovable(dtype) && !IsHandle(dtype); }
+bool IsSupported(DType dtype) { return SizeOf(dtype) > 0 && !IsHandle(dtype); }
 bool IsHandle(DType dtype) { return InfoOf(dtype).kind == Kind::kHandle; }
 bool IsBoxed(DType dtype) { return dtype == DType::kString || IsHandle(dtype); }
 bool IsComplex(DType dtype) { return InfoOf(dtype).kind == Kind::kComplex; }

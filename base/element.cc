@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <cstring>
 #include <limits>
 
@@ -55,6 +56,10 @@ double LoadDouble(DType dtype, const std::byte* data, size_t index) {
       return static_cast<double>(Load<_Float16>(data, index));
     case DType::kBF16:
       return std::bit_cast<float>(uint32_t{Load<uint16_t>(data, index)} << 16);
+    case DType::kC128:  // As in a cast, a complex number gives its real part.
+      return Load<double>(data, 2 * index);
+    case DType::kC64:
+      return Load<float>(data, 2 * index);
     case DType::kU64:
       return static_cast<double>(Load<uint64_t>(data, index));
     default:
@@ -82,7 +87,7 @@ int64_t LoadInt(DType dtype, const std::byte* data, size_t index) {
     case DType::kU64:
       return Load<int64_t>(data, index);
     default:
-      KILN_CHECK(IsFloat(dtype));
+      KILN_CHECK(IsFloat(dtype) || IsComplex(dtype));
       return Truncate(LoadDouble(dtype, data, index), DType::kI64);
   }
 }
@@ -97,6 +102,10 @@ void StoreDouble(DType dtype, std::byte* data, size_t index, double value) {
       return Store<_Float16>(data, index, static_cast<float>(value));
     case DType::kBF16:
       return Store<uint16_t>(data, index, RoundToBFloat16(static_cast<float>(value)));
+    case DType::kC128:
+      return Store<std::complex<double>>(data, index, value);
+    case DType::kC64:
+      return Store<std::complex<float>>(data, index, static_cast<float>(value));
     case DType::kBool:
       return Store<uint8_t>(data, index, value != 0);
     default:
@@ -107,6 +116,7 @@ void StoreDouble(DType dtype, std::byte* data, size_t index, double value) {
 void StoreInt(DType dtype, std::byte* data, size_t index, int64_t value) {
   if (dtype == DType::kBool) return Store<uint8_t>(data, index, value != 0);
   if (dtype == DType::kF64) return Store<double>(data, index, value);
+  if (IsComplex(dtype)) return StoreDouble(dtype, data, index, static_cast<double>(value));
   if (IsFloat(dtype)) return StoreDouble(dtype, data, index, static_cast<float>(value));
   static_assert(std::endian::native == std::endian::little);
   std::memcpy(data + index * SizeOf(dtype), &value, SizeOf(dtype));

@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/complex.h"
 #include "base/element.h"
 #include "base/memory.h"
 #include "base/status.h"
@@ -179,6 +180,12 @@ std::string PrintElement(const Tensor& tensor, int64_t index) {
   if (IsHandle(dtype)) {
     const Object* object = tensor.ObjectAt(index);
     return object != nullptr ? object->Describe() : "nothing";
+  }
+  if (IsComplex(dtype)) {
+    const Tensor pairs = AsPairs(tensor);
+    const std::string imaginary = PrintElement(pairs, 2 * index + 1);
+    return absl::StrCat(PrintElement(pairs, 2 * index), imaginary[0] == '-' ? "" : "+", imaginary,
+                        "j");
   }
   if (dtype == DType::kBool) return tensor.IntAt(index) != 0 ? "true" : "false";
   if (dtype == DType::kF64) return Shortest(tensor.DoubleAt(index));

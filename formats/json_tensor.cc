@@ -143,7 +143,7 @@ absl::StatusOr<Tensor> ParseJsonTensor(absl::string_view text, std::optional<DTy
   const TensorType type{dtype ? *dtype : NaturalType(flat.values), flat.dims};
   if (type.dtype == DType::kString) return ToStrings(flat.values, type.dims);
   KILN_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
-  const auto store = IsFloat(type.dtype) ? StoreFloat : StoreInteger;
+  const auto store = IsFloat(type.dtype) || IsComplex(type.dtype) ? StoreFloat : StoreInteger;
   for (int64_t i = 0; i < flat.values.size(); ++i) {
     if (!store(flat.values[i], tensor, i)) return Misfit(flat.values, i, type.dtype);
   }

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/complex.h"
 #include "base/element.h"
 #include "base/memory.h"
 #include "base/status.h"
@@ -119,7 +120,7 @@ absl::StatusOr<Tensor> ReadNpy(std::istream& in) {
   KILN_ASSIGN_OR_RETURN(Tensor items, ReadItems(in, header));
   const bool is_string = header.type.dtype == DType::kString;
   if (header.big_endian && header.utf32) SwapBytes(items, sizeof(uint32_t));
-  if (header.big_endian && !is_string) SwapBytes(items, header.item_bytes);
+  if (header.big_endian && !is_string) SwapBytes(items, SizeOf(PartDType(header.type.dtype)));
   if (header.fortran_order) {
     KILN_ASSIGN_OR_RETURN(items, ToRowMajor(items, header));
   }

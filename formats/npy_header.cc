@@ -17,14 +17,15 @@ constexpr absl::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeaderBytes = 1 << 20;
 constexpr int kAlignment = 64;
 
-constexpr DType kNumpyTypes[] = {DType::kBool, DType::kI8,  DType::kI16, DType::kI32,
-                                 DType::kI64,  DType::kU8,  DType::kU16, DType::kU32,
-                                 DType::kU64,  DType::kF16, DType::kF32, DType::kF64};
+constexpr DType kNumpyTypes[] = {DType::kBool, DType::kI8,  DType::kI16, DType::kI32, DType::kI64,
+                                 DType::kU8,   DType::kU16, DType::kU32, DType::kU64, DType::kF16,
+                                 DType::kF32,  DType::kF64, DType::kC64, DType::kC128};
 
 char KindOf(DType dtype) {
   if (dtype == DType::kString) return 'S';
   if (dtype == DType::kBool) return 'b';
   if (IsFloat(dtype)) return 'f';
+  if (IsComplex(dtype)) return 'c';
   return IsSigned(dtype) ? 'i' : 'u';
 }
 

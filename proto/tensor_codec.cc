@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <complex>
 #include <cstring>
 #include <limits>
 #include <optional>
@@ -96,6 +97,34 @@ absl::StatusOr<Tensor> AdoptContent(TensorType type, std::shared_ptr<std::byte> 
   return Tensor::Wrap(std::move(type), std::move(data));
 }
 
+// TensorProto does not declare scomplex_val and dcomplex_val, so they arrive as unknown fields. The
+// text parser drops those: an absent list cannot be taken for zeros, as for other dtypes.
+constexpr int kSComplexValField = 9;
+constexpr int kDComplexValField = 12;
+
+template <typename Part>
+absl::StatusOr<std::vector<std::complex<Part>>> ComplexList(const proto::TensorProto& message,
+                                                            int number) {
+  using google::protobuf::UnknownField;
+  const auto& unknown = proto::TensorProto::GetReflection()->GetUnknownFields(message);
+  std::string packed;
+  for (int i = 0; i < unknown.field_count(); ++i) {
+    const UnknownField& field = unknown.field(i);
+    if (field.number() == number && field.type() == UnknownField::TYPE_LENGTH_DELIMITED) {
+      packed += field.length_delimited();
+    }
+  }
+  const auto is_zero = [](const auto& dim) { return dim.size() == 0; };
+  if (packed.empty() && std::ranges::none_of(message.tensor_shape().dim(), is_zero)) {
+    return absl::UnimplementedError(
+        "complex64 and complex128 values are read only from tensor_content or a binary list");
+  }
+  std::vector<std::complex<Part>> values(packed.size() / (2 * sizeof(Part)));
+  if (packed.size() % (2 * sizeof(Part)) != 0) return Invalid("a complex value is cut short");
+  std::ranges::copy(packed, reinterpret_cast<char*>(values.data()));
+  return values;
+}
+
 }  // namespace
 
 absl::StatusOr<DType> DecodeDType(int wire_type) {
@@ -141,6 +170,14 @@ absl::StatusOr<Tensor> TensorDecoder::Decode(proto::TensorProto message) {
       return DecodeList<float>(type, message.float_val());
     case DType::kF64:
       return DecodeList<double>(type, message.double_val());
+    case DType::kC64: {
+      KILN_ASSIGN_OR_RETURN(const auto values, ComplexList<float>(message, kSComplexValField));
+      return DecodeList<std::complex<float>>(type, values);
+    }
+    case DType::kC128: {
+      KILN_ASSIGN_OR_RETURN(const auto values, ComplexList<double>(message, kDComplexValField));
+      return DecodeList<std::complex<double>>(type, values);
+    }
     default:
       KILN_CHECK(type.dtype == DType::kString);
       return DecodeStringList(type, message);

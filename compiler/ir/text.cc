@@ -207,7 +207,9 @@ class Parser {
   }
 
   absl::StatusOr<Tensor> Literal(const TensorType& type) {
-    if (!IsSupported(type.dtype) || !Accept("{")) return Expected("a type and elements", Peek());
+    if (!IsMovable(type.dtype) || IsHandle(type.dtype) || !Accept("{")) {
+      return Expected("a type and elements", Peek());
+    }
     KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
     if (Accept("...") && Accept("}")) {
       KILN_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate(type));

@@ -115,14 +115,15 @@ void LowerCross(OpContext& op) {
 
 constexpr char kModT[] = "T: {float32, float64, index}";
 constexpr char kSumArgs[] = "inputs: N*T -> sum: T";
-constexpr char kSumAttrs[] = "N: int; T: {numeric}";
+constexpr char kSumAttrs[] = "N: int; T: {numeric, complex}";
+constexpr char kLinearT[] = "T: {numeric, complex}";
 
 constexpr OpDef kOps[] = {
-    {"Add", kBinaryArgs, "T: {floats, signed, uint8}", Pointwise<kAdd>},
-    {"AddV2", kBinaryArgs, kNumericT, Pointwise<kAdd>},
+    {"Add", kBinaryArgs, "T: {floats, signed, uint8, complex}", Pointwise<kAdd>},
+    {"AddV2", kBinaryArgs, kLinearT, Pointwise<kAdd>},
     {"AddN", kSumArgs, kSumAttrs, LowerAddN, kWidensHalves},
     {"AccumulateNV2", kSumArgs, kSumAttrs, LowerAddN, kWidensHalves},
-    {"Sub", kBinaryArgs, kNumericT, Pointwise<kSub>},
+    {"Sub", kBinaryArgs, kLinearT, Pointwise<kSub>},
     {"Mul", kBinaryArgs, kNumericT, Pointwise<kMul>},
     {"MulNoNan", kBinaryArgs, kFloatT, Pointwise<MulNoNan>},
     {"Div", kBinaryArgs, kNumericT, LowerDivision<Div>},

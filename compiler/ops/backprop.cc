@@ -90,6 +90,10 @@ class Scratch {
 std::vector<Value> Backprop(OpContext& op, const BoundOp& forward,
                             absl::Span<const ForwardInput> inputs, DimSpan wanted,
                             absl::Span<const Value> cotangents) {
+  if (std::ranges::any_of(forward.inputs, IsComplex, &Port::dtype) ||
+      std::ranges::any_of(forward.outputs, IsComplex, &Port::dtype)) {
+    op.Unimplemented("a gradient through complex numbers");
+  }
   if (!op.ok()) return std::vector(wanted.size(), op.builder().Fail(absl::OkStatus()));
   Scratch scratch(op);
   std::vector<Value> xs;

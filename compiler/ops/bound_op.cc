@@ -21,7 +21,8 @@ absl::Status Unsupported(DType dtype) {
 absl::Status CheckDType(const AttrSpec& spec, DType dtype) {
   if (std::ranges::count(spec.dtypes, dtype) > 0) return absl::OkStatus();
   // TensorFlow computes on some types that are only moved here, or not held at all.
-  if (dtype == DType::kString || (!IsSupported(dtype) && dtype != DType::kInvalid)) {
+  if (dtype == DType::kString || IsComplex(dtype) ||
+      (!IsSupported(dtype) && dtype != DType::kInvalid)) {
     return Unsupported(dtype);
   }
   const auto name = [](std::string* out, DType allowed) { *out += Name(allowed); };

@@ -203,8 +203,8 @@ constexpr char kPartArgs[] = "input: T, const k: int32, padding_value: T -> diag
 constexpr char kSetArgs[] = "input: T, diagonal: T, const k: int32 -> output: T";
 
 constexpr OpDef kOps[] = {
-    {"Diag", "diagonal: T -> output: T", "T: {floats, index}", LowerDiag},
-    {"DiagPart", "input: T -> diagonal: T", "T: {floats, index}", LowerDiagPart},
+    {"Diag", "diagonal: T -> output: T", "T: {floats, index, complex}", LowerDiag},
+    {"DiagPart", "input: T -> diagonal: T", "T: {floats, index, complex}", LowerDiagPart},
     {"MatrixDiag", "diagonal: T -> output: T", kAnyT, LowerMatrixDiag},
     {"MatrixDiagV2", kDiagArgs, kAnyT, LowerMatrixDiag},
     {"MatrixDiagV3", kDiagArgs, kAligned, LowerMatrixDiag},

@@ -48,6 +48,16 @@ OpTable DecodeOps();
 OpTable ExampleOps();
 OpTable SerializeOps();
 OpTable FileOps();
+OpTable ComplexOps();
+OpTable SpecialOps();
+OpTable FourierOps();
+OpTable WavOps();
+OpTable AudioOps();
+OpTable LinalgOps();
+OpTable BandedOps();
+OpTable ColorOps();
+OpTable GlimpseOps();
+OpTable LstmOps();
 OpTable ControlOps();
 OpTable ListOps();
 OpTable TensorArrayOps();
@@ -109,6 +119,16 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"tf.Example", ExampleOps},
     {"Serialized tensors", SerializeOps},
     {"Files and images", FileOps},
+    {"Arithmetic on complex numbers", ComplexOps},
+    {"Special functions, and functions of complex numbers", SpecialOps},
+    {"Fourier transforms", FourierOps},
+    {"WAV files", WavOps},
+    {"Audio features", AudioOps},
+    {"Decompositions and solvers", LinalgOps},
+    {"Banded matrices", BandedOps},
+    {"Colour", ColorOps},
+    {"Glimpses and boxes", GlimpseOps},
+    {"Fused LSTM", LstmOps},
     {"Branches, loops and calls", ControlOps},
     {"Tensor lists", ListOps},
     {"Tensor arrays and stacks", TensorArrayOps},

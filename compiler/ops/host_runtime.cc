@@ -7,7 +7,12 @@ namespace kiln {
 absl::StatusOr<Graph> BuildFormula(absl::Span<const Tensor> args, Formula formula) {
   Builder builder;
   std::vector<Value> params;
-  for (const Tensor& arg : args) params.push_back(builder.Param(arg.type()));
+  for (const Tensor& arg : args) {
+    if (IsComplex(arg.dtype())) {
+      return absl::UnimplementedError(Name(arg.dtype()) + " is not supported by this op");
+    }
+    params.push_back(builder.Param(arg.type()));
+  }
   const std::vector<Value> results = formula(builder, params);
   return std::move(builder).Finish(results);
 }

@@ -237,6 +237,7 @@ void LowerBucketize(OpContext& op) {
 #define KILN_INDEX_POLICY "bad_indices_policy: ''|'DEFAULT'|'ERROR'|'IGNORE' = ''"
 
 constexpr char kTensorScatterArgs[] = "tensor: T, indices: Tindices, updates: T -> output: T";
+constexpr char kAddingAttrs[] = "T: {numeric, complex}; Tindices: {index}; " KILN_INDEX_POLICY;
 constexpr char kCombiningAttrs[] = "T: {numeric}; Tindices: {index}; " KILN_INDEX_POLICY;
 constexpr char kInplaceArgs[] = "x: T, i: int32, v: T -> y: T";
 constexpr char kBoundArgs[] = "sorted_inputs: T, values: T -> output: out_type";
@@ -251,14 +252,15 @@ constexpr OpDef kOps[] = {
     {"GatherNd", "params: Tparams, indices: Tindices -> output: Tparams",
      "Tparams: {any}; Tindices: {int16, index}; " KILN_INDEX_POLICY, LowerGatherNd},
     {"ScatterNd", "indices: Tindices, updates: T, const shape: Tindices -> output: T",
-     "T: {numeric, bool}; Tindices: {int16, index}; " KILN_INDEX_POLICY, LowerScatterNd},
+     "T: {numeric, bool, complex}; Tindices: {int16, index}; " KILN_INDEX_POLICY, LowerScatterNd},
     {"ScatterNdNonAliasingAdd", "input: T, indices: Tindices, updates: T -> output: T",
-     "T: {numeric, bool}; Tindices: {index}; " KILN_INDEX_POLICY, LowerTensorScatter<Prim::kAdd>},
+     "T: {numeric, bool, complex}; Tindices: {index}; " KILN_INDEX_POLICY,
+     LowerTensorScatter<Prim::kAdd>},
     {"TensorScatterUpdate", kTensorScatterArgs,
      "T: {any}; Tindices: {int16, uint16, index}; " KILN_INDEX_POLICY,
      LowerTensorScatter<Prim::kSecond>},
-    {"TensorScatterAdd", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kAdd>},
-    {"TensorScatterSub", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kSub>},
+    {"TensorScatterAdd", kTensorScatterArgs, kAddingAttrs, LowerTensorScatter<Prim::kAdd>},
+    {"TensorScatterSub", kTensorScatterArgs, kAddingAttrs, LowerTensorScatter<Prim::kSub>},
     {"TensorScatterMax", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kMax>},
     {"TensorScatterMin", kTensorScatterArgs, kCombiningAttrs, LowerTensorScatter<Prim::kMin>},
     {"InplaceUpdate", kInplaceArgs, "T: {any}", LowerInplace<Prim::kSecond>},

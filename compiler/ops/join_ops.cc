@@ -1,4 +1,5 @@
 // Ops that put tensors together, repeat them or give them a border.
+#include <algorithm>
 #include <vector>
 
 #include "compiler/ops/array_support.h"
@@ -30,6 +31,19 @@ void OutputConcat(OpContext& op, int64_t axis) {
 
 void LowerConcat(OpContext& op) { OutputConcat(op, SingleIntInput(op, 0)); }
 void LowerConcatV2(OpContext& op) { OutputConcat(op, SingleIntInput(op, op.num_inputs() - 1)); }
+
+void LowerParallelConcat(OpContext& op) {
+  const std::vector<Value> rows = op.Inputs("values");
+  if (rows.empty()) return op.Invalid("expected at least one value, got none");
+  const Value all = Concat(rows, 0);
+  const auto& shape = op.Get<PartialShape>("shape");
+  const auto is_row = [](Value row) { return row.dim(0) == 1; };
+  if (!shape.Admits(all.dims()) || !std::ranges::all_of(rows, is_row)) {
+    return op.Invalid("expected one value for each row of %s, got %d that make %s", Print(shape),
+                      rows.size(), Print(all.type()));
+  }
+  op.Output(0, all);
+}
 
 // A view: each repeated axis gets a broadcast axis before it, and the two are merged.
 void LowerTile(OpContext& op) {
@@ -111,6 +125,8 @@ constexpr OpDef kOps[] = {
      LowerConcat},
     {"ConcatV2", "values: N*T, const axis: Tidx -> output: T",
      "N: int; T: {any}; Tidx: {index} = int32", LowerConcatV2},
+    {"ParallelConcat", "values: N*T -> output: T", "N: int; T: {any}; shape: shape",
+     LowerParallelConcat},
     {"Tile", "input: T, const multiples: Tmultiples -> output: T",
      "T: {any}; Tmultiples: {index} = int32", LowerTile},
     {"Pad", kPadArgs, kPadAttrs, LowerPad},

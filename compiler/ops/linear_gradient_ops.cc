@@ -138,7 +138,8 @@ constexpr OpDef kOps[] = {
      "new_axis_mask: int = 0; shrink_axis_mask: int = 0",
      LowerStridedSliceGrad},
     {"MirrorPadGrad", "input: T, const paddings: Tpaddings -> output: T",
-     "T: {numeric}; Tpaddings: {index} = int32; mode: 'REFLECT'|'SYMMETRIC'", LowerMirrorPadGrad},
+     "T: {numeric, complex}; Tpaddings: {index} = int32; mode: 'REFLECT'|'SYMMETRIC'",
+     LowerMirrorPadGrad},
     {"ResizeNearestNeighborGrad", "grads: T, const size: int32 -> output: T",
      "T: {floats, int8, uint8, int32}; align_corners: bool = false; "
      "half_pixel_centers: bool = false",

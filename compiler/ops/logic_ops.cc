@@ -44,6 +44,18 @@ Value LeftShift(Value x, Value y) { return x << ShiftAmount(y); }
 Value RightShift(Value x, Value y) { return x >> ShiftAmount(y); }
 Value PopulationCount(Value x) { return Convert(Unary(kPopCount, x), DType::kU8); }
 
+// On the bits, as arithmetic would flush the denormals next to zero.
+Value NextAfter(Value x, Value y) {
+  const DType bits = SizeOf(x.dtype()) == 4 ? DType::kI32 : DType::kI64;
+  const int64_t sign = std::numeric_limits<int64_t>::min() >> (64 - 8 * SizeOf(bits));
+  const Value from = Bitcast(x, bits);
+  const Value to = Bitcast(y, bits);
+  const Value grows = ((from ^ to) >= 0) & ((to & ~sign) > (from & ~sign));
+  const Value next =
+      Select(Eq(from & ~sign, 0), (to & sign) | 1, Select(grows, from + 1, from - 1));
+  return Bitcast(Select(IsNan(x), from, Select(IsNan(y) | Eq(x, y), to, next)), x.dtype());
+}
+
 constexpr char kCompareArgs[] = "x: T, y: T -> z: bool";
 constexpr char kEqualAttrs[] = "T: {numeric, bool}; incompatible_shape_error: bool = true";
 constexpr char kSelectArgs[] = "condition: bool, t: T, e: T -> output: T";
@@ -70,6 +82,8 @@ constexpr OpDef kOps[] = {
     {"LeftShift", kBinaryArgs, kIntegerT, Pointwise<LeftShift>},
     {"RightShift", kBinaryArgs, kIntegerT, Pointwise<RightShift>},
     {"PopulationCount", "x: T -> y: uint8", kIntegerT, Pointwise<PopulationCount>},
+    {"NextAfter", "x1: T, x2: T -> output: T", "T: {float32, float64} = float32",
+     Pointwise<NextAfter>},
 };
 
 }  // namespace

@@ -4,10 +4,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
+#include "base/complex.h"
 #include "base/status.h"
 #include "compiler/ir/check.h"
 #include "compiler/ir/interpreter.h"
-#include "compiler/ops/op_context.h"
+#include "compiler/ops/complex_value.h"
 
 namespace kiln {
 namespace {
@@ -20,9 +21,10 @@ class Lowering {
     KILN_CHECK(args.size() == subgraph.args.size());
     token_ = builder_.Token();
     for (size_t i = 0; i < args.size(); ++i) {
-      const Value param = builder_.Param(args[i].type);
+      const Value param = builder_.Param(PairType(args[i].type));
       const Tensor& known = args[i].value;
-      values_[subgraph.args[i]] = {known.has_value() ? builder_.Constant(known) : param, token_};
+      values_[subgraph.args[i]] = {known.has_value() ? builder_.Constant(AsPairs(known)) : param,
+                                   args[i].type.dtype, token_};
     }
     KILN_RETURN_IF_ERROR(builder_.status());
 
@@ -44,7 +46,8 @@ class Lowering {
 
  private:
   struct Lowered {
-    Value value;
+    Value value;  // Of pairs, if `dtype` is complex.
+    DType dtype;
     Value token;  // The last check up to and including its node's.
   };
 
@@ -59,26 +62,25 @@ class Lowering {
     for (size_t i = 0; i < op.inputs.size(); ++i) {
       const Endpoint source = graph_.node(id).inputs[i];
       KILN_ASSIGN_OR_RETURN(const Lowered input, Find(source));
-      if (input.value.dtype() != op.inputs[i].dtype) {
+      if (input.dtype != op.inputs[i].dtype) {
         return Invalid("expected %s to be %s, got %s from \"%s\"", op.inputs[i].arg->name,
-                       Name(op.inputs[i].dtype), Name(input.value.dtype()),
+                       Name(op.inputs[i].dtype), Name(input.dtype),
                        absl::CEscape(graph_.NameOf(source)));
       }
       inputs.push_back(input.value);
     }
 
     builder_.set_origin(id);
-    OpContext context(op, std::move(inputs), constants_, token_);
-    op.info->def->body.lower(context);
+    const std::vector<Value> outputs = ApplyLowering(op, std::move(inputs), constants_, token_);
     KILN_RETURN_IF_ERROR(builder_.status());
 
-    for (int port = 0; port < context.num_outputs(); ++port) {
-      const Value output = context.outputs()[port];
-      if (!output.is_set() || output.dtype() != op.outputs[port].dtype) {
+    for (int port = 0; port < outputs.size(); ++port) {
+      const Value output = outputs[port];
+      if (!output.is_set() || output.dtype() != PartDType(op.outputs[port].dtype)) {
         return absl::InternalError(absl::StrFormat("its lowering gave no %s for output %d",
                                                    Name(op.outputs[port].dtype), port));
       }
-      values_.try_emplace({id, port}, Lowered{output, token_});
+      values_.try_emplace({id, port}, Lowered{output, op.outputs[port].dtype, token_});
     }
     return absl::OkStatus();
   }

@@ -26,7 +26,7 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 
 | Column | Meaning |
 |-|-|
-| Types | What each type attribute may be. `floats` are float16, bfloat16, float32 and float64; `signed` and `unsigned` are the integers of 8 to 64 bits; `numeric` is all of those; `any` adds bool and string |
+| Types | What each type attribute may be. `floats` are float16, bfloat16, float32 and float64; `signed` and `unsigned` are the integers of 8 to 64 bits; `numeric` is all of those; `complex` is complex64 and complex128; `any` is all of those, bool, string, resource and variant |
 | Attributes | The other attributes that are read. The rest, such as `use_cudnn_on_gpu`, are ignored |
 | Shape inputs | Inputs whose values decide a shape. Each new value costs a new plan |
 
@@ -48,6 +48,14 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 - `InplaceAdd`, `InplaceSub` and `InplaceUpdate` return a new tensor and leave their input as it was.
 - [State](state.md) lists the differences in variables, tables and random ops.
 - A resize takes and gives at most 4,194,304 pixels a side.
+- Fourier transforms, decompositions and special functions compute in float64 and round once.
+- A Fourier transform has at most 4,194,304 points along an axis.
+- Decompositions and solvers take matrices of at most 16,777,216 elements: up to 4,096 a side, but
+  2,048 for a square `SelfAdjointEigV2` and 810 for a square `Svd`.
+- `TridiagonalSolve` with `perturb_singular` perturbs only the pivots that are zero.
+- `Mfcc` refuses an upper frequency limit beyond its spectrogram, and more than 1,024 channels.
+- `DecodeWav` skips every chunk that it does not need.
+- In a text GraphDef, a complex constant must be given as `tensor_content`.
 )";
 
 using DTypes = std::vector<DType>;
@@ -63,8 +71,12 @@ DTypes Members(bool (*belongs)(DType)) {
 // Names the widest groups that `dtypes` covers, and then the rest.
 std::string Summarize(DTypes dtypes) {
   constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
-      {"any", IsMovable},   {"numeric", IsNumeric},   {"floats", IsFloat},
-      {"signed", IsSigned}, {"unsigned", IsUnsigned},
+      {"any", [](DType dtype) { return SizeOf(dtype) > 0; }},
+      {"complex", IsComplex},
+      {"numeric", IsNumeric},
+      {"floats", IsFloat},
+      {"signed", IsSigned},
+      {"unsigned", IsUnsigned},
   };
   std::vector<std::string> names;
   for (const auto& [name, belongs] : kGroups) {

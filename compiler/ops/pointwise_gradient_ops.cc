@@ -131,7 +131,7 @@ constexpr OpDef kOps[] = {
     {"SqrtGrad", kOfResult, kFloatT, LowerUnaryGrad<SqrtGrad>},
     {"RsqrtGrad", kOfResult, kFloatT, LowerUnaryGrad<RsqrtGrad>},
     {"BiasAddGrad", "out_backprop: T -> output: T",
-     "T: {numeric}; data_format: 'NHWC'|'NCHW' = 'NHWC'", LowerBiasAddGrad},
+     "T: {numeric, complex}; data_format: 'NHWC'|'NCHW' = 'NHWC'", LowerBiasAddGrad},
     {"FusedBatchNormGrad",
      "y_backprop: T, x: T, scale: T, reserve_space_1: T, reserve_space_2: T -> x_backprop: T, "
      "scale_backprop: T, offset_backprop: T, reserve_space_3: T, reserve_space_4: T",

@@ -90,6 +90,8 @@ void LowerScan(OpContext& op) {
 
 constexpr char kArgs[] = "input: T, const reduction_indices: Tidx -> output: T";
 constexpr char kAttrs[] = "T: {numeric}; Tidx: {index} = int32; keep_dims: bool = false";
+constexpr char kLinearAttrs[] =
+    "T: {numeric, complex}; Tidx: {index} = int32; keep_dims: bool = false";
 constexpr char kBoolArgs[] = "input: bool, const reduction_indices: Tidx -> output: bool";
 constexpr char kBoolAttrs[] = "Tidx: {index} = int32; keep_dims: bool = false";
 constexpr char kArgBestArgs[] = "input: T, const dimension: Tidx -> output: output_type";
@@ -98,11 +100,11 @@ constexpr char kScanAttrs[] =
     "T: {numeric}; Tidx: {index} = int32; exclusive: bool = false; reverse: bool = false";
 
 constexpr OpDef kOps[] = {
-    {"Sum", kArgs, kAttrs, LowerReduction<kAdd>, kWidensHalves},
+    {"Sum", kArgs, kLinearAttrs, LowerReduction<kAdd>, kWidensHalves},
     {"Prod", kArgs, kAttrs, LowerReduction<kMul>, kWidensHalves},
     {"Max", kArgs, kAttrs, LowerReduction<kMax>},
     {"Min", kArgs, kAttrs, LowerReduction<kMin>},
-    {"Mean", kArgs, kAttrs, LowerMean, kWidensHalves},
+    {"Mean", kArgs, kLinearAttrs, LowerMean, kWidensHalves},
     {"EuclideanNorm", kArgs, kAttrs, LowerEuclideanNorm, kWidensHalves},
     {"All", kBoolArgs, kBoolAttrs, LowerReduction<kAnd>},
     {"Any", kBoolArgs, kBoolAttrs, LowerReduction<kOr>},
@@ -114,7 +116,9 @@ constexpr OpDef kOps[] = {
     {"ArgMin", kArgBestArgs,
      "T: {numeric, bool}; Tidx: {index} = int32; output_type: {index} = int64", LowerArgBest<kMin>,
      kWidensHalves},
-    {"Cumsum", kScanArgs, kScanAttrs, LowerScan<kAdd>},
+    {"Cumsum", kScanArgs,
+     "T: {numeric, complex}; Tidx: {index} = int32; exclusive: bool = false; reverse: bool = false",
+     LowerScan<kAdd>},
     {"Cumprod", kScanArgs, kScanAttrs, LowerScan<kMul>},
     {"CumulativeLogsumexp", kScanArgs,
      "T: {floats}; Tidx: {index} = int32; exclusive: bool = false; reverse: bool = false",

@@ -5,10 +5,18 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ops/complex_value.h"
 #include "compiler/ops/families.h"
 
 namespace kiln {
 namespace {
+
+// A row that is written for complex numbers goes before one that takes them only as `any` dtype.
+constexpr int kHostPrecedence = 2;
+int PrecedenceOf(const OpDef& def) {
+  if (def.body.host != nullptr) return kHostPrecedence;
+  return IsWrittenForPairs(def) ? 1 : 0;
+}
 
 struct Registry {
   Registry() {
@@ -17,9 +25,9 @@ struct Registry {
         ops.push_back({&def, family.title, ParseSignature(def)});
     }
     // Each row goes before those of its name that are already there.
-    for (const bool host : {false, true}) {
+    for (int precedence = 0; precedence <= kHostPrecedence; ++precedence) {
       for (OpInfo& op : std::views::reverse(ops)) {
-        if ((op.def->body.host != nullptr) == host)
+        if (PrecedenceOf(*op.def) == precedence)
           op.alternative = std::exchange(by_name[op.def->name], &op);
       }
     }

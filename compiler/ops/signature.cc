@@ -37,11 +37,12 @@ DType DTypeNamed(absl::string_view name) {
   return dtype;
 }
 
+bool IsAny(DType dtype) { return SizeOf(dtype) > 0; }
 bool IsIndex(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64; }
 
 std::vector<DType> ParseDTypeSet(absl::string_view text) {
   constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
-      {"any", IsMovable},  {"complex", IsComplex}, {"numeric", IsNumeric}, {"floats", IsFloat},
+      {"any", IsAny},      {"complex", IsComplex}, {"numeric", IsNumeric}, {"floats", IsFloat},
       {"ints", IsInteger}, {"signed", IsSigned},   {"index", IsIndex},
   };
   std::vector<DType> dtypes;

@@ -86,7 +86,7 @@ constexpr char kSignedT[] = "T: {floats, signed}";
 
 constexpr OpDef kOps[] = {
     {"Abs", kUnaryArgs, kSignedT, Pointwise<kAbs>},
-    {"Neg", kUnaryArgs, kSignedT, Pointwise<kNeg>},
+    {"Neg", kUnaryArgs, "T: {floats, signed, complex}", Pointwise<kNeg>},
     {"Sign", kUnaryArgs, kSignedT, Pointwise<Sign>},
     {"Square", kUnaryArgs, kNumericT, Pointwise<Square>},
     {"Sqrt", kUnaryArgs, kFloatT, Pointwise<kSqrt>},

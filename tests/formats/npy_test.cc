@@ -89,7 +89,7 @@ TEST(NpyTest, SaysWhatIsWrong) {
   EXPECT_THAT(Read(Array("'<f4'", "(-1,)", "")), invalid("negative"));
   EXPECT_THAT(Read(Array("'<f4'", "(2,)", "00000000")),
               invalid("expected 8 bytes of f32[2], got 4"));
-  EXPECT_THAT(Read(Array("'<c8'", "(1,)", "")), StatusIs(StatusCode::kUnimplemented, "'<c8'"));
+  EXPECT_THAT(Read(Array("'<M8'", "(1,)", "")), StatusIs(StatusCode::kUnimplemented, "'<M8'"));
   EXPECT_THAT(Read(Array("[('a', '<f4')]", "(1,)", "")),
               StatusIs(StatusCode::kUnimplemented, "structured"));
   EXPECT_THAT(Read(Array("'<f4'", "(1000000000000000,)", "")),
@@ -116,6 +116,7 @@ TEST(NpyTest, EveryDTypeRoundTrips) {
     const Tensor tensor = RandomTensor({dtype, {2, 3}}, random);
     EXPECT_TRUE(Identical(*Read(Encode(tensor)), tensor)) << Name(dtype);
   }
+  EXPECT_EQ(Show(Array("'>c8'", "(1,)", "3f800000c0000000")), "c64[1] 1-2j");
   EXPECT_EQ(Show(Encode(MakeTensor(DType::kBF16, {}, {-1.5}))), "f32[] -1.5");
   EXPECT_EQ(Show(Encode(Tensor::FromStrings({2}, {"", "ab"}))), R"(string[2] "", "ab")");
 }

@@ -46,6 +46,18 @@ TEST(TensorCodecTest, EveryDTypeRoundTrips) {
   }
 }
 
+TEST(TensorCodecTest, AComplexListAlternatesPartsAndRepeatsItsLastValue) {
+  const float parts[] = {1, 2, 3, -4};
+  const auto listing = [&](size_t bytes) {
+    proto::TensorProto message = Vector("DT_COMPLEX64", 3, "");
+    proto::TensorProto::GetReflection()->MutableUnknownFields(&message)->AddLengthDelimited(
+        9, std::string(reinterpret_cast<const char*>(parts), bytes));
+    return message;
+  };
+  EXPECT_EQ(Elements(listing(16)), "1+2j, 3-4j, 3-4j");
+  EXPECT_THAT(Decode(listing(12)), StatusIs(StatusCode::kInvalidArgument, "cut short"));
+}
+
 TEST(TensorCodecTest, StringContentIsLengthsAndThenText) {
   proto::TensorProto message;
   EncodeTensor(Tensor::FromStrings({2}, {"ab", "c"}), message);

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/complex.h"
+
 namespace kiln {
 namespace {
 
@@ -22,6 +24,7 @@ Tensor MakeTensor(DType dtype, Dims dims, const std::vector<double>& values) {
 }
 
 Tensor RandomTensor(const TensorType& type, std::mt19937& random) {
+  if (IsComplex(type.dtype)) return FromPairs(RandomTensor(PairType(type), random)).value();
   std::vector<double> values(type.size());
   for (double& value : values) {
     const double unit = std::uniform_real_distribution<double>(-1, 1)(random);
@@ -39,6 +42,7 @@ testing::AssertionResult Near(const Tensor& actual, const Tensor& expected, doub
     return testing::AssertionFailure()
            << "expected " << Print(expected.type()) << ", got " << Print(actual.type());
   }
+  if (IsComplex(expected.dtype())) return Near(AsPairs(actual), AsPairs(expected), tolerance);
   if (expected.dtype() == DType::kToken) return testing::AssertionSuccess();
   for (int64_t i = 0, n = expected.size(); i < n; ++i) {
     if (ElementsAgree(actual, expected, i, tolerance)) continue;

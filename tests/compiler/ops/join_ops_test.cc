@@ -36,6 +36,11 @@ TEST(JoinOpsTest, Pads) {
   ExpectRefusal("MirrorPad mode=REFLECT", "f32[3]; i32[1,2] {3 0}", "at most 2");
 }
 
+TEST(JoinOpsTest, ParallelConcat) {
+  ExpectOp("ParallelConcat shape=[2,2]", "f32[1,2]; f32[1,2]", "f32[2,2] {1 2 1 2}");
+  ExpectRefusal("ParallelConcat shape=[3]", "f32[1]; f32[2]", "each row");
+}
+
 TEST(JoinOpsTest, Roll) {
   ExpectOp("Roll", "f32[4]; i32[] {-5}; i32[] {0}", "f32[4] {2 3 4 1}");
   ExpectOp("Roll", "f32[2,3]; i32[3] {1 1 1}; i32[3] {1 0 -1}", "f32[2,3] {5 6 4 2 3 1}");

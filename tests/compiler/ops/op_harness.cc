@@ -8,10 +8,13 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/complex.h"
 #include "base/status.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ir/text.h"
@@ -32,7 +35,13 @@ T OrDie(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// A complex tensor lists the real and the imaginary part of each element: c64[2] {1 2 3 4}.
 Tensor ParseTensor(absl::string_view text) {
+  text = absl::StripLeadingAsciiWhitespace(text);
+  if (absl::StartsWith(text, "c")) {
+    return OrDie(FromPairs(ParseTensor(absl::StrReplaceAll(
+        text, {{"c64", "f32"}, {"c128", "f64"}, {"[]", "[2]"}, {"]", ",2]"}}))));
+  }
   const bool literal = absl::StrContains(text, '{');
   const Graph graph =
       OrDie(ParseGraph(absl::StrCat("x = ", literal ? "constant " : "param ", text, "\nreturn x")));
@@ -163,7 +172,7 @@ double ToleranceOf(DType dtype) {
 
 // Stricter than Near for small values, which must keep their relative accuracy.
 testing::AssertionResult Agrees(const Tensor& actual, const Tensor& expected) {
-  const double tolerance = ToleranceOf(expected.dtype());
+  const double tolerance = ToleranceOf(PartDType(expected.dtype()));
   testing::AssertionResult near = Near(actual, expected, tolerance);
   for (int64_t i = 0; near && IsFloat(expected.dtype()) && i < expected.size(); ++i) {
     const double value = expected.DoubleAt(i);
@@ -211,9 +220,14 @@ absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<con
     return Tensors(outputs.begin(), outputs.end());
   }
   KILN_ASSIGN_OR_RETURN(const Graph lowered, LowerOp(node, inputs, known));
-  absl::StatusOr<std::vector<Tensor>> results = Interpret(lowered, inputs);
+  std::vector<Tensor> args;
+  for (const Tensor& input : inputs) args.push_back(AsPairs(input));
+  absl::StatusOr<std::vector<Tensor>> results = Interpret(lowered, args);
   if (!results.ok()) return BlameOrigin(graph, results.status());
   results->pop_back();  // The token.
+  for (size_t i = 0; i < results->size(); ++i) {
+    if (IsComplex(op.outputs[i].dtype)) (*results)[i] = OrDie(FromPairs((*results)[i]));
+  }
   return results;
 }
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "compiler/ops/lower.h"
+#include "devices/device.h"
+
+namespace kiln {
+
+// `plan` was lowered from `subgraph`, so it takes and gives complex tensors as real pairs. The
+// result takes and gives them as they are; if there are none, it is `plan` itself.
+std::unique_ptr<Executable> WithComplexBoundary(std::unique_ptr<Executable> plan,
+                                                const OpGraph& graph, const Subgraph& subgraph,
+                                                absl::Span<const Argument> args);
+
+}  // namespace kiln
