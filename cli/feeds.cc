@@ -1,20 +1,32 @@
 #include "cli/feeds.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <filesystem>
+#include <fstream>
+#include <map>
 #include <optional>
 #include <random>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/element.h"
 #include "base/status.h"
+#include "cli/image_feed.h"
 #include "cli/notice.h"
 #include "formats/json_tensor.h"
 #include "formats/npy.h"
+#include "formats/npz.h"
 
 namespace kiln {
 namespace {
+
+constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
 
 bool IsConvertible(DType from, DType to) {
   if (from == DType::kF32) return to == DType::kBF16;
@@ -46,22 +58,119 @@ absl::StatusOr<Tensor> Convert(const Tensor& array, DType dtype) {
   return converted;
 }
 
-bool NamesFile(const std::string& value) {
+enum class Source : uint8_t { kLiteral, kNpy, kNpz, kImage, kBytes };
+
+// FILE,KEY=VALUE,... The options start at a comma that follows the file's extension.
+struct FeedValue {
+  Source source;
+  std::string path;
+  std::map<std::string, std::string> options;
+};
+
+FeedValue ParseValue(const std::string& value) {
+  if (absl::StartsWith(value, "@")) return {Source::kBytes, value.substr(1)};
+  if (absl::EndsWith(value, ".npy")) return {Source::kNpy, value};
+  if (absl::EndsWith(value, "]") || absl::EndsWith(value, "\"")) return {Source::kLiteral};
+  constexpr std::pair<const char*, Source> kExtensions[] = {{".npz,", Source::kNpz},
+                                                            {".png,", Source::kImage},
+                                                            {".jpg,", Source::kImage},
+                                                            {".jpeg,", Source::kImage}};
+  const std::string folded = absl::AsciiStrToLower(value) + ",";
+  for (const auto& [extension, source] : kExtensions) {
+    const size_t start = folded.rfind(extension);
+    if (start == std::string::npos) continue;
+    const size_t end = folded.find(',', start);
+    FeedValue parsed{source, value.substr(0, end)};
+    for (const absl::string_view option :
+         absl::StrSplit(absl::string_view(value).substr(end), ',', absl::SkipEmpty())) {
+      const std::pair<std::string, std::string> sides =
+          absl::StrSplit(option, absl::MaxSplits('=', 1));
+      parsed.options[sides.first] = sides.second;
+    }
+    return parsed;
+  }
   std::error_code ignored;
-  return absl::EndsWith(value, ".npy") ||
-         (absl::StrContains(value, '/') && std::filesystem::exists(value, ignored));
+  const bool is_path = absl::StrContains(value, '/') && std::filesystem::exists(value, ignored);
+  return {is_path ? Source::kNpy : Source::kLiteral, value};
+}
+
+absl::StatusOr<std::string> ReadBytes(const std::string& path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return Invalid("%s: expected a file, got a directory", path);
+  }
+  std::ifstream in(path, std::ios::binary);
+  std::string bytes;
+  for (char block[1 << 16]; in.read(block, sizeof block).gcount() > 0;) {
+    bytes.append(block, in.gcount());
+    if (bytes.size() > kMaxFileBytes) return Invalid("%s has over %d bytes", path, kMaxFileBytes);
+  }
+  if (!in.eof()) return absl::ErrnoToStatus(errno, path + ": cannot read");
+  return bytes;
+}
+
+// One string, or an image.
+absl::StatusOr<Tensor> ReadFileFeed(const FeedValue& file, DType dtype, const PartialShape& shape) {
+  KILN_ASSIGN_OR_RETURN(std::string bytes, ReadBytes(file.path));
+  if (file.source == Source::kImage && dtype != DType::kString) {
+    absl::StatusOr<Tensor> image = MakeImageFeed(bytes, file.options, dtype, shape);
+    return image.ok() ? image : Annotate(image.status(), file.path);
+  }
+  if (dtype != DType::kString && dtype != DType::kInvalid) {
+    return Invalid("a file's bytes are a string, and the tensor is %s", Name(dtype));
+  }
+  if (!file.options.empty())
+    return Invalid("a string gets the file's bytes, so it takes no options");
+  return Tensor::FromStrings(Dims(shape.dims ? shape.dims->size() : 0, 1), {std::move(bytes)});
+}
+
+// The array that an option names, or the tensor's namesake, or the only one.
+absl::StatusOr<Tensor> ReadFromNpz(FeedValue file, const std::string& name) {
+  const auto chosen = file.options.extract("key");
+  if (!file.options.empty()) {
+    return Invalid("expected only the option key=, got %s", file.options.begin()->first);
+  }
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> keys, ReadNpzKeys(file.path));
+  std::vector<std::string> wanted = {name, name + ":0", std::string(absl::StripSuffix(name, ":0"))};
+  if (keys.size() == 1) wanted.push_back(keys[0]);
+  if (chosen) wanted = {chosen.mapped()};
+  const auto key = std::ranges::find_first_of(wanted, keys);
+  if (key != wanted.end()) return ReadNpzArray(file.path, *key);
+  return Invalid("%s has no array \"%s\": add ,key= and one of %s", file.path, wanted[0],
+                 absl::StrJoin(keys, ", "));
 }
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadFeed(absl::string_view name, const std::string& value, DType dtype) {
-  const bool is_known = dtype != DType::kInvalid;
-  if (!NamesFile(value)) {
-    auto literal = ParseJsonTensor(value, is_known ? std::optional(dtype) : std::nullopt);
-    if (!literal.ok()) return Annotate(literal.status(), "expected a .npy file or a JSON literal");
-    return literal;
+absl::StatusOr<std::vector<std::string>> ExpandFeedFlags(const std::vector<std::string>& flags) {
+  std::vector<std::string> expanded;
+  for (const std::string& flag : flags) {
+    if (absl::StrContains(flag, '=') || !absl::EndsWithIgnoreCase(flag, ".npz")) {
+      expanded.push_back(flag);
+      continue;
+    }
+    KILN_ASSIGN_OR_RETURN(const std::vector<std::string> keys, ReadNpzKeys(flag));
+    if (keys.empty()) return Invalid("%s has no arrays", flag);
+    for (const std::string& key : keys) expanded.push_back(absl::StrCat(key, "=", flag));
   }
-  KILN_ASSIGN_OR_RETURN(const Tensor array, ReadNpyFile(value));
+  return expanded;
+}
+
+absl::StatusOr<Tensor> ReadFeed(const std::string& name, const std::string& value, DType dtype,
+                                const PartialShape& shape) {
+  const bool is_known = dtype != DType::kInvalid;
+  const FeedValue parsed = ParseValue(value);
+  if (parsed.source == Source::kLiteral) {
+    auto literal = ParseJsonTensor(value, is_known ? std::optional(dtype) : std::nullopt);
+    if (literal.ok()) return literal;
+    return Annotate(literal.status(),
+                    "expected @FILE, an image, a .npz or .npy file or a JSON literal");
+  }
+  if (parsed.source == Source::kImage || parsed.source == Source::kBytes) {
+    return ReadFileFeed(parsed, dtype, shape);
+  }
+  KILN_ASSIGN_OR_RETURN(const Tensor array, parsed.source == Source::kNpz
+                                                ? ReadFromNpz(parsed, name)
+                                                : ReadNpyFile(value));
   if (!is_known || array.dtype() == dtype) return array;
   KILN_ASSIGN_OR_RETURN(Tensor converted, Convert(array, dtype));
   Notice("converted the feed of %s from %s to %s", name, Name(array.dtype()), Name(dtype));

@@ -92,9 +92,11 @@ absl::StatusOr<Tensor> MakeUpShaped(DType dtype, absl::string_view extents) {
 }
 
 absl::Status AddGivenFeeds(Job& job, const JobFlags& flags) {
-  for (const std::string& text : flags.feeds) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> feeds, ExpandFeedFlags(flags.feeds));
+  for (const std::string& text : feeds) {
     KILN_ASSIGN_OR_RETURN(const Assignment feed, ParseAssignment(job, "--feed", text));
-    KILN_RETURN_IF_ERROR(AddFeed(job, feed, ReadFeed(feed.name, feed.value, feed.declared.dtype)));
+    KILN_RETURN_IF_ERROR(AddFeed(
+        job, feed, ReadFeed(feed.name, feed.value, feed.declared.dtype, feed.declared.shape)));
   }
   for (const std::string& text : flags.shapes) {
     KILN_ASSIGN_OR_RETURN(const Assignment feed, ParseAssignment(job, "--shape", text));

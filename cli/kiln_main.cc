@@ -48,7 +48,7 @@ void AddSeconds(CLI::App& command, const char* flag, double& seconds, const char
 void AddJobFlags(CLI::App& command, JobFlags& job) {
   AddModelFlags(command, job);
   AddRepeated(command, "--feed", "NAME=VALUE", job.feeds,
-              "Feed a tensor from a .npy file or a JSON literal");
+              "Feed a tensor from a .npy, a .npz, an image, @FILE or a JSON literal");
   AddRepeated(command, "--fetch", "NAME", job.fetches, "Fetch a tensor [the model's outputs]");
   AddRepeated(command, "--target", "NODE", job.targets, "Run a node for its checks alone");
   AddRepeated(command, "--place", "GLOB=DEVICE", job.place,

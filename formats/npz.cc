@@ -98,6 +98,25 @@ absl::StatusOr<std::vector<std::pair<std::string, Tensor>>> ReadNpzFile(const st
   return arrays;
 }
 
+absl::StatusOr<std::vector<std::string>> ReadNpzKeys(const std::string& path) {
+  KILN_ASSIGN_OR_RETURN(const Archive archive, OpenArchive(path, ZIP_RDONLY, "read"));
+  std::vector<std::string> keys;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    absl::string_view name = absl::NullSafeStringView(zip_get_name(archive.get(), i, 0));
+    if (absl::ConsumeSuffix(&name, ".npy")) keys.emplace_back(name);
+  }
+  return keys;
+}
+
+absl::StatusOr<Tensor> ReadNpzArray(const std::string& path, const std::string& key) {
+  KILN_ASSIGN_OR_RETURN(const Archive archive, OpenArchive(path, ZIP_RDONLY, "read"));
+  const std::string name = key + ".npy";
+  const zip_int64_t index = zip_name_locate(archive.get(), name.c_str(), 0);
+  if (index < 0) return absl::NotFoundError(absl::StrCat(path, " has no ", name));
+  absl::StatusOr<Tensor> tensor = ReadMember(archive.get(), index);
+  return tensor.ok() ? tensor : Annotate(tensor.status(), absl::StrCat(path, ": ", name));
+}
+
 absl::Status WriteNpzFile(const std::string& path,
                           absl::Span<const std::pair<std::string, Tensor>> arrays) {
   // libzip would delete the file in place of writing an empty archive.

@@ -9,12 +9,12 @@ kiln_test(ops_test FOLDERS compiler/ops LINKS kiln_ops)
 set_property(SOURCE compiler/ops/ops_page_test.cc
              PROPERTY COMPILE_DEFINITIONS KILN_OPS_PAGE="${PROJECT_SOURCE_DIR}/docs/ops.md")
 kiln_test(engine_test FOLDERS compiler/graph compiler/partition server/engine LINKS kiln_engine)
-kiln_test(cli_test FOLDERS cli LINKS kiln_formats kiln_rpc)
+kiln_test(cli_test FOLDERS cli LINKS kiln_cli PkgConfig::image_codecs kiln_formats kiln_rpc)
 target_compile_definitions(cli_test PRIVATE KILN_BINARY="$<TARGET_FILE:kiln>")
 add_dependencies(cli_test kiln)
 
 kiln_test(codec_test FOLDERS proto formats compiler/import
-  LINKS kiln_formats kiln_import kiln_proto PkgConfig::libzip)
+  LINKS kiln_formats kiln_import kiln_proto PkgConfig::libzip PkgConfig::image_codecs)
 kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_rpc kiln_services)
 target_sources(rpc_test PRIVATE server/engine/spied_engine.cc)
 target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE_DIR:kiln>/kilnd")

@@ -122,7 +122,7 @@ TEST_F(CliTest, ErrorsNameTheirCause) {
   ExpectFailure("run model.pbtxt --feed x", "NAME=VALUE");
   ExpectFailure("run model.pbtxt --feed z=1", "no node \"z\"");
   ExpectFailure("run model.pbtxt --feed x=absent.npy", "absent.npy");
-  ExpectFailure("run model.pbtxt --feed 'x=[1,'", "a .npy file or a JSON literal");
+  ExpectFailure("run model.pbtxt --feed 'x=[1,'", ".npy file or a JSON literal");
   ExpectFailure("run model.pbtxt --feed 'x=[[1,2,3]]'", "node \"body/dot\"");
   ExpectFailure(run + "--fetch nobody", "NOT_FOUND");
   ExpectFailure(run + "--place 'tail/*=Device0'", "matches no node");
