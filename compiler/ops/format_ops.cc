@@ -114,6 +114,13 @@ void Summarize(const Tensor& x, int axis, int64_t slice, int64_t ends, TextWrite
   out.Append("]");
 }
 
+// With nothing to show, TensorFlow elides even a scalar, and leaves bools out altogether.
+void SummarizeTensor(const Tensor& x, int64_t ends, TextWriter& out) {
+  if (ends == 0 && x.dtype() == DType::kBool) return;
+  if (ends == 0 && x.rank() == 0) return out.Append("...");
+  Summarize(x, 0, 0, ends, out);
+}
+
 absl::Status RunFormat(HostContext& op) {
   const std::vector<absl::string_view> parts =
       absl::StrSplit(op.String("template"), op.String("placeholder"));
@@ -129,11 +136,7 @@ absl::Status RunFormat(HostContext& op) {
       if (IsComplex(x.dtype()) || IsHandle(x.dtype())) {
         return absl::UnimplementedError(absl::StrCat("cannot format ", Name(x.dtype())));
       }
-      if (x.rank() == 0 && limit == 0) {
-        out.Append("...");
-      } else {
-        Summarize(x, 0, 0, limit < 0 ? x.size() : std::min(limit, x.size()), out);
-      }
+      SummarizeTensor(x, limit < 0 ? x.size() : std::min(limit, x.size()), out);
       out.Append(parts[i + 1]);
     }
     return absl::OkStatus();

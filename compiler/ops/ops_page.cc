@@ -32,12 +32,21 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 
 ## Differences from TensorFlow
 
-- Strings are only moved. Complex, quantized, resource and variant tensors are not supported.
+- Complex, quantized, resource and variant tensors are not supported.
 - Convolution and pooling take channels-first formats, groups and dilations in every combination,
   including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.
 - Where TensorFlow's kernels disagree with each other, graphkiln follows oneDNN's: 3-D convolution
   and pooling pad `SAME` as the 2-D ops do, and `MaxPool3D` skips NaN as `MaxPool` does.
 - Pooling refuses a stride over channels unless the window matches it.
+- The strings of one result take at most 2 GiB, counting 40 bytes for each beside its text.
+- Text is decoded from UTF-8, UTF-16 and UTF-32 (`-BE` or `-LE`), ISO-8859-1 and US-ASCII. Other
+  encodings and `UnicodeScript` need ICU's tables, and are not supported. Case follows the Unicode
+  version of utf8proc, 15.0 in Debian 12.
+- Images are PNG or JPEG, of under 2^29 pixels. GIF and BMP are not supported. The pixels that
+  `try_recover_truncated` makes up may differ from TensorFlow's.
+- The crosses refuse sparse features whose rows are out of order, and the parsers a key that is asked
+  for twice.
+- `PyFunc`, `PyFuncStateless` and `EagerPyFunc` are refused: a graph does not hold their code.
 - `CumulativeLogsumexp` propagates NaN.
 - `TopK` always sorts, and ranks NaN above every number, as `NthElement` does.
 - What TensorFlow leaves uninitialised is zero: the rows that `DynamicStitch` skips, and a sparse

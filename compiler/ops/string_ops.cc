@@ -108,6 +108,26 @@ absl::Status RunReduceJoin(HostContext& op) {
   });
 }
 
+// Makes an output of `dims` whose row rows[k], of `width` strings, has row k of `x` joined to it.
+absl::Status JoinIntoRows(HostContext& op, const Tensor& x, absl::Span<const int64_t> rows,
+                          const Dims& dims, int64_t width, absl::string_view separator) {
+  using Member = std::pair<int64_t, int64_t>;  // To which row, and from which.
+  std::vector<Member> members;
+  for (const int64_t row : rows) members.emplace_back(row, members.size());
+  std::ranges::sort(members);
+  return OutputStrings(op, dims, [&](int64_t i, TextWriter& out) {
+    bool begun = false;  // As in TensorFlow, no separator follows leading empty strings.
+    for (const auto& [to, from] :
+         std::ranges::equal_range(members, i / width, {}, &Member::first)) {
+      const absl::string_view text = x.StringAt(from * width + i % width);
+      if (begun) out.Append(separator);
+      out.Append(text);
+      begun = begun || !text.empty();
+    }
+    return absl::OkStatus();
+  });
+}
+
 absl::Status RunSegmentJoin(HostContext& op) {
   const Tensor& x = op.Input(0);
   const Tensor& ids = op.Input(1);
@@ -116,26 +136,36 @@ absl::Status RunSegmentJoin(HostContext& op) {
     return Invalid("expected the shape %s of inputs to start with that of segment_ids, %s",
                    Print(x.dims()), Print(ids.dims()));
   }
-  std::vector<std::pair<int64_t, int64_t>> members;  // Segment and row.
-  for (const int64_t id : ids.ToInts()) {
+  const std::vector<int64_t> rows = ids.ToInts();
+  for (const int64_t id : rows) {
     if (id < 0 || id >= segments) return Invalid("segment %d is not in [0, %d)", id, segments);
-    members.emplace_back(id, members.size());
   }
-  std::ranges::sort(members);
   const DimSpan row_dims = DimSpan(x.dims()).subspan(ids.rank());
-  const int64_t width = NumElements(row_dims);
-  const std::string& separator = op.String("separator");
-  return OutputStrings(op, Join({segments}, row_dims), [&](int64_t i, TextWriter& out) {
-    bool begun = false;  // As in TensorFlow, no separator follows leading empty strings.
-    for (const auto& [id, row] :
-         std::ranges::equal_range(members, i / width, {}, &std::pair<int64_t, int64_t>::first)) {
-      const absl::string_view text = x.StringAt(row * width + i % width);
-      if (begun) out.Append(separator);
-      out.Append(text);
-      begun = begun || !text.empty();
-    }
-    return absl::OkStatus();
-  });
+  return JoinIntoRows(op, x, rows, Join({segments}, row_dims), NumElements(row_dims),
+                      op.String("separator"));
+}
+
+// Updates that meet are added, which for strings is to join them.
+absl::Status RunScatterNd(HostContext& op) {
+  const Tensor& indices = op.Input(0);
+  const Tensor& updates = op.Input(1);
+  const Dims dims = Join(op.Input(2).ToInts(), {});
+  KILN_RETURN_IF_ERROR(ValidateDims(dims));
+  const int64_t depth = indices.dims().back();
+  const DimSpan batch = DimSpan(indices.dims()).first(indices.rank() - 1);
+  if (depth < 1 || depth > dims.size() ||
+      updates.dims() != Join(batch, DimSpan(dims).subspan(depth))) {
+    return Invalid("indices %s and updates %s do not fit the shape %s", Print(indices.dims()),
+                   Print(updates.dims()), Print(dims));
+  }
+  std::vector<int64_t> rows(NumElements(batch));
+  for (int64_t i = 0, size = indices.size(); i < size; ++i) {
+    const int64_t index = indices.IntAt(i);
+    const int64_t extent = dims[i % depth];
+    if (index < 0 || index >= extent) return Invalid("index %d is not in [0, %d)", index, extent);
+    rows[i / depth] = rows[i / depth] * extent + index;
+  }
+  return JoinIntoRows(op, updates, rows, dims, NumElements(DimSpan(dims).subspan(depth)), "");
 }
 
 absl::Status OutputPieces(HostContext& op,
@@ -304,6 +334,9 @@ constexpr OpDef kOps[] = {
      "inputs: string, segment_ids: Tindices rank 1+, num_segments: Tnumsegments rank 0 -> "
      "output: string",
      "separator: string = ''; Tindices: {index}; Tnumsegments: {index} = int32", RunSegmentJoin},
+    {"ScatterNd", "indices: Tindices rank 2+, updates: T, shape: Tindices rank 1 -> output: T",
+     "T: {string}; Tindices: {index, int16}; bad_indices_policy: ''|'DEFAULT'|'ERROR' = ''",
+     RunScatterNd},
     {"StringSplit",
      "input: string rank 1, delimiter: string rank 0 -> indices: int64, values: string, "
      "shape: int64",

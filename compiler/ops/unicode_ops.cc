@@ -27,9 +27,6 @@ int32_t JoinPair(int32_t lead, int32_t trail) {
   return 0x10000 + ((lead & 0x3ff) << 10 | (trail & 0x3ff));
 }
 bool IsScalarValue(int32_t code) { return code >= 0 && code <= kMaxCode && !IsSurrogate(code); }
-bool IsNoncharacter(int32_t code) {
-  return (code >= 0xfdd0 && code <= 0xfdef) || (code & 0xfffe) == 0xfffe;
-}
 
 template <size_t kBytes, bool kBigEndian>
 int32_t Unit(absl::string_view text) {
@@ -111,11 +108,7 @@ void AppendEncoded(int32_t code, int unit, TextWriter& out) {
 void AppendEncoded(absl::Span<const int64_t> codes, const HostContext& op, TextWriter& out) {
   const std::string& encoding = op.String("output_encoding");
   const int unit = encoding == "UTF-8" ? 1 : encoding == "UTF-16-BE" ? 2 : 4;
-  for (size_t i = 0; i < codes.size(); ++i) {
-    auto code = static_cast<int32_t>(codes[i]);
-    if (i + 1 < codes.size() && IsPair(code, codes[i + 1])) code = JoinPair(code, codes[++i]);
-    AppendEncoded(code, unit, out);
-  }
+  for (const int64_t code : codes) AppendEncoded(static_cast<int32_t>(code), unit, out);
 }
 
 // What to do about bad characters.
@@ -190,13 +183,10 @@ absl::Status RunEncode(HostContext& op) {
   return OutputStrings(op, {std::ssize(splits) - 1}, [&](int64_t row, TextWriter& out) {
     std::vector<int64_t> codes;
     for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
-      auto code = static_cast<int32_t>(op.Input(0).IntAt(i));
-      if (!IsScalarValue(code) || IsNoncharacter(code)) {
-        if (policy.strict) return Invalid("%d is not the code of a character", code);
-        if (!policy.ignore) code = static_cast<int32_t>(policy.replacement);
-      }
-      // To ignore a bad code is to keep it, if UTF-16 can hold it.
-      if (code >= 0 && code <= kMaxCode) codes.push_back(code);
+      const auto code = static_cast<int32_t>(op.Input(0).IntAt(i));
+      const bool bad = !IsScalarValue(code);
+      if (bad && policy.strict) return Invalid("%d is not the code of a character", code);
+      if (!bad || !policy.ignore) codes.push_back(bad ? policy.replacement : code);
     }
     AppendEncoded(codes, op, out);
     return absl::OkStatus();

@@ -23,8 +23,6 @@ TEST(LogicOpsTest, EqualityOfIncompatibleShapes) {
   ExpectOp("Equal incompatible_shape_error=false", "i32[2]; i32[3]", "bool[] {false}");
   ExpectOp("NotEqual incompatible_shape_error=false", "i32[2]; i32[3]", "bool[] {true}");
   ExpectRefusal("Equal", "i32[2]; i32[3]", "broadcast together");
-  ExpectRefusal("Equal", "string[] {\"a\"}; string[] {\"a\"}", "string is not supported",
-                absl::StatusCode::kUnimplemented);
 }
 
 TEST(LogicOpsTest, SelectPicksRowsAndSelectV2Broadcasts) {
