@@ -18,5 +18,7 @@ kiln_test(codec_test FOLDERS proto formats compiler/import
 kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_rpc kiln_services)
 target_sources(rpc_test PRIVATE server/engine/spied_engine.cc)
 target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE_DIR:kiln>/kilnd")
-add_dependencies(rpc_test kilnd)
+set_property(SOURCE client/train_example_test.cc
+             PROPERTY COMPILE_DEFINITIONS KILN_TRAIN_PATH="$<TARGET_FILE:kiln_train>")
+add_dependencies(rpc_test kilnd kiln_train)
 kiln_test(devices_test FOLDERS devices LINKS kiln_cpu)

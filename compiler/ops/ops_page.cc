@@ -37,6 +37,9 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
   including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.
 - Where TensorFlow's kernels disagree with each other, graphkiln follows oneDNN's: 3-D convolution
   and pooling pad `SAME` as the 2-D ops do, and `MaxPool3D` skips NaN as `MaxPool` does.
+- `MaxPool3DGrad` is the exception: as in TensorFlow's own kernel, every element within 1e-5 of a
+  window's maximum gets its gradient. oneDNN's gives it only to the first.
+- `Gradients` is graphkiln's own op: see [Training](training.md).
 - Pooling refuses a stride over channels unless the window matches it.
 - The strings of one result take at most 2 GiB, counting 40 bytes for each beside its text.
 - Text is decoded from UTF-8, UTF-16 and UTF-32 (`-BE` or `-LE`), ISO-8859-1 and US-ASCII. Other

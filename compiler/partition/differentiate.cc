@@ -70,7 +70,7 @@ class Request {
       const bool is_x = port.arg->name == "xs";
       const Endpoint value = is_x ? Unread(graph_[id_].inputs[i]) : graph_[id_].inputs[i];
       KILN_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(graph_[value.node], value.port));
-      if (dtype != port.dtype && !(is_x && dtype == DType::kResource)) {
+      if (dtype != port.dtype && (!is_x || dtype != DType::kResource)) {
         return Invalid("expected %s to be %s, got %s from \"%s\"", port.arg->name, Name(port.dtype),
                        Name(dtype), absl::CEscape(graph_[value.node].name));
       }

@@ -25,41 +25,42 @@ Words Split(absl::string_view text, absl::string_view separators) {
   return absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipEmpty());
 }
 
-Attr ParseAttr(const std::string& text) {
+Attr ParseAttr(const std::string& text, DType usual) {
   if (text[0] == '@') return FunctionRef{text.substr(1)};
   if (text == "true") return true;
   if (const std::optional<DType> dtype = ParseDType(text)) return *dtype;
-  if (int64_t count = 0; absl::SimpleAtoi(text, &count)) return std::vector(count, DType::kI32);
+  if (int64_t count = 0; absl::SimpleAtoi(text, &count)) return std::vector(count, usual);
   return text;
 }
 
-void AddUsualAttrs(OpNode& node, int64_t inputs) {
+void AddUsualAttrs(OpNode& node, int64_t inputs, DType usual) {
   const OpInfo* op = FindOp(node.op);
   if (op == nullptr) return;
   for (const AttrSpec& spec : op->signature.attrs) {
     if (spec.default_value) continue;
     const int64_t listed = inputs - std::ssize(op->signature.inputs) + 1;
-    if (!spec.dtypes.empty()) node.attrs.emplace(spec.name, DType::kI32);
+    if (!spec.dtypes.empty()) node.attrs.emplace(spec.name, usual);
     if (spec.name == "N") node.attrs.emplace(spec.name, listed);
     if (spec.name == "shape") node.attrs.emplace(spec.name, PartialShape());
     if (std::holds_alternative<std::vector<DType>>(spec.kind)) {
-      node.attrs.emplace(spec.name, std::vector(listed, DType::kI32));
+      node.attrs.emplace(spec.name, std::vector(listed, usual));
     }
   }
 }
 
-TextNode ParseNode(absl::string_view line) {
+TextNode ParseNode(absl::string_view line, DType usual) {
   const Words words = Split(line.substr(0, line.find(')')), " =(,");
   TextNode parsed{{.name = words[0], .op = words[1]}, {words.begin() + 2, words.end()}};
   OpNode& node = parsed.node;
   if (int64_t value = 0; absl::SimpleAtoi(node.op, &value)) {
     node.op = "Const";
-    node.attrs["value"] = Tensor::FromInts({DType::kI32}, {value});
+    node.attrs["value"] = Tensor::FromInts({usual}, {value});
   }
   const Words attrs = Split(line.substr(std::min(line.find(')'), line.size())), ") =");
-  for (size_t i = 0; i < attrs.size(); i += 2) node.attrs[attrs[i]] = ParseAttr(attrs[i + 1]);
-  AddUsualAttrs(node,
-                std::ranges::count_if(parsed.inputs, [](auto& name) { return name[0] != '^'; }));
+  for (size_t i = 0; i < attrs.size(); i += 2)
+    node.attrs[attrs[i]] = ParseAttr(attrs[i + 1], usual);
+  AddUsualAttrs(
+      node, std::ranges::count_if(parsed.inputs, [](auto& name) { return name[0] != '^'; }), usual);
   return parsed;
 }
 
@@ -82,12 +83,12 @@ void AddFunction(FunctionTemplate function, FunctionLibrary& library) {
   library.functions[name] = std::make_shared<const FunctionTemplate>(std::move(function));
 }
 
-FunctionTemplate ParseHeader(absl::string_view line) {
+FunctionTemplate ParseHeader(absl::string_view line, DType usual) {
   const std::pair<std::string, std::string> sides = absl::StrSplit(line, "->");
   const Words words = Split(sides.first, " (,)");
   FunctionTemplate function{.name = words[1]};
   for (size_t i = 2; i < words.size(); ++i) {
-    function.args.push_back({words[i], words[i] == "handle" ? DType::kResource : DType::kI32});
+    function.args.push_back({words[i], words[i] == "handle" ? DType::kResource : usual});
   }
   for (const std::string& name : Split(sides.second, " ,")) {
     name[0] == '^' ? function.targets.push_back(name.substr(1)) : function.results.push_back(name);
@@ -97,18 +98,18 @@ FunctionTemplate ParseHeader(absl::string_view line) {
 
 }  // namespace
 
-std::shared_ptr<const OpGraph> GraphFromText(absl::string_view text) {
+std::shared_ptr<const OpGraph> GraphFromText(absl::string_view text, DType usual) {
   std::vector<FunctionTemplate> functions;
   std::vector<TextNode> parsed;
   std::map<std::string, OpId> ids;
   const Words lines = Split(text, "\n");
   for (const std::string& line : lines) {
     if (absl::StrContains(line, "def ")) {
-      functions.push_back(ParseHeader(line));
+      functions.push_back(ParseHeader(line, usual));
     } else if (line.find_first_not_of(' ') > lines[0].find_first_not_of(' ')) {
-      if (absl::StrContains(line, '=')) functions.back().nodes.push_back(ParseNode(line));
+      if (absl::StrContains(line, '=')) functions.back().nodes.push_back(ParseNode(line, usual));
     } else {
-      parsed.push_back(ParseNode(line));
+      parsed.push_back(ParseNode(line, usual));
       ids.emplace(parsed.back().node.name, ids.size());
     }
   }

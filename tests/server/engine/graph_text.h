@@ -17,7 +17,7 @@
 
 namespace kiln {
 
-// Aborts on malformed text.
-std::shared_ptr<const OpGraph> GraphFromText(absl::string_view text);
+// `usual` takes the place of int32. Aborts on malformed text.
+std::shared_ptr<const OpGraph> GraphFromText(absl::string_view text, DType usual = DType::kI32);
 
 }  // namespace kiln
