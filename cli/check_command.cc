@@ -32,7 +32,10 @@ class Checker {
   void CheckAgainst(absl::string_view title, const std::vector<Tensor>& expected,
                     double tolerance) {
     Report(title, "no difference", expected, [&](size_t number, const Tensor& value) {
-      return expected[number].has_value() ? FindDifference(value, expected[number], tolerance)
+      const Probe::Watched& tensor = probe_.tensors()[number];
+      const Leeway leeway{tolerance,
+                          tensor.follows_floats && tensor.aliases.empty() ? tolerance : 0};
+      return expected[number].has_value() ? FindDifference(value, expected[number], leeway)
                                           : std::nullopt;
     });
   }

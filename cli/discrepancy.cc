@@ -40,6 +40,7 @@ double MeanFiniteMagnitude(const Tensor& x) {
 std::string TypeOf(const Tensor& x) { return Name(x.dtype()) + Print(x.dims()); }
 
 struct Tally {
+  int64_t count = 0;
   int64_t first = 0;
   std::string text;  // "2 of 6 elements, first at [0,1]".
 };
@@ -53,7 +54,7 @@ std::optional<Tally> CountElements(const Tensor& x, absl::FunctionRef<bool(int64
   if (count == 0) return std::nullopt;
   Dims index = RowMajorStrides(x.dims());
   for (int axis = 0; axis < x.rank(); ++axis) index[axis] = first / index[axis] % x.dims()[axis];
-  return Tally{first,
+  return Tally{count, first,
                absl::StrFormat("%d of %d elements, first at %s", count, x.size(), Print(index))};
 }
 
@@ -72,13 +73,13 @@ std::optional<std::string> FindNan(const Tensor& value) {
 }
 
 std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected,
-                                          double tolerance) {
+                                          Leeway leeway) {
   const DType dtype = actual.dtype();
   const bool widened = dtype == DType::kBF16 && expected.dtype() == DType::kF32;  // For NumPy.
   if (actual.dims() != expected.dims() || (dtype != expected.dtype() && !widened)) {
     return absl::StrCat("expected ", TypeOf(expected), ", got ", TypeOf(actual));
   }
-  if (IsHalf(dtype)) tolerance = std::max(tolerance, dtype == DType::kF16 ? 0x1p-9 : 0x1p-6);
+  if (IsHalf(dtype)) leeway.error = std::max(leeway.error, dtype == DType::kF16 ? 0x1p-9 : 0x1p-6);
   const double mean = IsInexact(dtype) ? MeanFiniteMagnitude(expected) : 0;
   const std::optional<Tally> tally = CountElements(actual, [&](int64_t i) {
     if (dtype == DType::kString) {
@@ -87,10 +88,11 @@ std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& ex
     if (!IsInexact(dtype)) return actual.IntAt(i) != expected.IntAt(i);
     return !std::ranges::equal(PartsAt(actual, i), PartsAt(expected, i), [&](double a, double b) {
       if (!std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
-      return std::abs(a - b) <= tolerance * (MagnitudeAt(expected, i) + mean);
+      return std::abs(a - b) <= leeway.error * (MagnitudeAt(expected, i) + mean);
     });
   });
-  if (!tally) return std::nullopt;
+  const double flips = IsInexact(dtype) ? 0 : leeway.flips * static_cast<double>(actual.size());
+  if (!tally || static_cast<double>(tally->count) <= flips) return std::nullopt;
   return absl::StrFormat("differs in %s: expected %s, got %s", tally->text,
                          PrintElement(expected, tally->first).substr(0, 100),
                          PrintElement(actual, tally->first).substr(0, 100));

@@ -10,12 +10,17 @@ namespace kiln {
 
 std::optional<std::string> FindNan(const Tensor& value);
 
-// A float may be off by `tolerance` times the sum of its expected magnitude and the tensor's mean
-// one, since a sum that cancels keeps the error of its terms. The halves are allowed at least four
-// roundings. NaN equals NaN, and all else must be equal. Strings are compared without their
-// trailing NULs, which NumPy drops.
+struct Leeway {
+  // A float may be off by this times the sum of its expected magnitude and the tensor's mean one,
+  // since a sum that cancels keeps the error of its terms. The halves get at least four roundings.
+  double error = 0;
+  // The share of bools or integers that may differ, as rounding flips a comparison that is close.
+  double flips = 0;
+};
+
+// NaN equals NaN. Strings are compared without their trailing NULs, which NumPy drops.
 std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected,
-                                          double tolerance);
+                                          Leeway leeway);
 
 // "float32[2,3], from -1 to 4".
 std::string SummarizeRange(const Tensor& value);

@@ -80,13 +80,19 @@ absl::StatusOr<Probe> Probe::Create(const Job& job) {
     probe.spec_.feeds.push_back(graph.NameOf(cut.feeds[i]));
     probe.tensors_.push_back({cut.feeds[i], seeded->NameOf(given.feeds[i]), {}, /*is_feed=*/true});
   }
+  std::vector<bool> follows_floats(graph.size());
   for (OpId id : NeededNodes(graph, cut)) {
     KILN_ASSIGN_OR_RETURN(const BoundOp op, Bind(graph.node(id)));
+    follows_floats[id] = std::ranges::any_of(op.inputs, IsFloat, &Port::dtype) ||
+                         std::ranges::any_of(graph.node(id).inputs, [&](Endpoint x) -> bool {
+                           return follows_floats[x.node];
+                         });
     probe.has_branches_ |= op.Has(kRoutesDeadness);
     for (int port = 0; port < op.outputs.size(); ++port) {
       const Endpoint output{id, port};
       if (IsHandle(op.outputs[port].dtype) || std::ranges::count(cut.feeds, output) > 0) continue;
-      Watched& watched = probe.tensors_.emplace_back(Watched{output, graph.NameOf(output)});
+      Watched& watched = probe.tensors_.emplace_back(Watched{
+          .endpoint = output, .name = graph.NameOf(output), .follows_floats = follows_floats[id]});
       for (size_t i = 0; i < cut.fetches.size(); ++i) {
         if (cut.fetches[i] == output) watched.aliases.push_back(job.fetch_names[i]);
       }

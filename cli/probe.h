@@ -27,6 +27,7 @@ class Probe {
     std::string name;
     std::vector<std::string> aliases;  // The names by which the job fetches it.
     bool is_feed = false;
+    bool follows_floats = false;  // Some tensor that it depends on is a float.
   };
 
   // `job` must outlive the probe.

@@ -148,7 +148,9 @@ def run(model: Proto, prefix: Path, feeds: dict[str, Any], fetches: list[str]) -
     for node in [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]:
         node.device = ""
         seed(node)
-    names = expand(graph_def, set(feeds), fetches)
+    with tf.Graph().as_default():  # Inlining looks nested functions up in the default graph.
+        tf1.import_graph_def(tf1.GraphDef(library=graph_def.library))
+        names = expand(graph_def, set(feeds), fetches)
     config = tf1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf1.OptimizerOptions.L0

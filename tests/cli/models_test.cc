@@ -234,6 +234,19 @@ TEST_F(ModelsTest, CheckFindsTheFirstNan) {
 )");
 }
 
+TEST_F(ModelsTest, CheckForgivesARareFlipExceptInAResult) {
+  std::ofstream(Path("g.pbtxt")) << Spell(kBranches)
+                                 << R"(node { name: "not" op: "LogicalNot" input: "nan" })";
+  std::vector<double> flags(2000);
+  flags[7] = 1;
+  ASSERT_THAT(WriteNpzFile(Path("tf.npz"), {{"nan", MakeTensor(DType::kBool, {2000}, flags)}}),
+              IsOk());
+  const std::string check = "check g.pbtxt --shape x=2000 --feed go=false --against tf.npz ";
+  Succeeds(check + "--fetch not");
+  EXPECT_EQ(Kiln(check + "--fetch not --tolerance 1e-4").code, 1);
+  EXPECT_THAT(Kiln(check + "--fetch nan").out, HasSubstr("first at [7]: expected true"));
+}
+
 TEST_F(ModelsTest, CheckFindsTheFirstDifference) {
   const auto check = [&](const std::vector<std::pair<std::string, Tensor>>& arrays) {
     EXPECT_THAT(WriteNpzFile(Path("tf.npz"), arrays), IsOk());
