@@ -18,6 +18,12 @@ namespace {
 // Says what is wrong with the value of the probe's tensor of that number.
 using Test = absl::FunctionRef<std::optional<std::string>(size_t, const Tensor&)>;
 
+// What rounding alone does to a tensor on the way must not hide a fault after it.
+Leeway LeewayOf(const Probe::Watched& tensor, double tolerance) {
+  if (!tensor.aliases.empty() || !tensor.follows_floats) return {.error = tolerance};
+  return {.error = tolerance, .noise = tolerance / 1000, .flips = tolerance};
+}
+
 class Checker {
  public:
   Checker(const Probe& probe, Observation all, Observation results)
@@ -32,9 +38,7 @@ class Checker {
   void CheckAgainst(absl::string_view title, const std::vector<Tensor>& expected,
                     double tolerance) {
     Report(title, "no difference", expected, [&](size_t number, const Tensor& value) {
-      const Probe::Watched& tensor = probe_.tensors()[number];
-      const Leeway leeway{tolerance,
-                          tensor.follows_floats && tensor.aliases.empty() ? tolerance : 0};
+      const Leeway leeway = LeewayOf(probe_.tensors()[number], tolerance);
       return expected[number].has_value() ? FindDifference(value, expected[number], leeway)
                                           : std::nullopt;
     });

@@ -88,7 +88,7 @@ std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& ex
     if (!IsInexact(dtype)) return actual.IntAt(i) != expected.IntAt(i);
     return !std::ranges::equal(PartsAt(actual, i), PartsAt(expected, i), [&](double a, double b) {
       if (!std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
-      return std::abs(a - b) <= leeway.error * (MagnitudeAt(expected, i) + mean);
+      return std::abs(a - b) <= leeway.error * (MagnitudeAt(expected, i) + mean) + leeway.noise;
     });
   });
   const double flips = IsInexact(dtype) ? 0 : leeway.flips * static_cast<double>(actual.size());

@@ -14,6 +14,7 @@ struct Leeway {
   // A float may be off by this times the sum of its expected magnitude and the tensor's mean one,
   // since a sum that cancels keeps the error of its terms. The halves get at least four roundings.
   double error = 0;
+  double noise = 0;  // And by this much more, as a whole tensor may have cancelled.
   // The share of bools or integers that may differ, as rounding flips a comparison that is close.
   double flips = 0;
 };

@@ -1,6 +1,7 @@
 #include "cli/probe.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <variant>
 
@@ -80,8 +81,14 @@ absl::StatusOr<Probe> Probe::Create(const Job& job) {
     probe.spec_.feeds.push_back(graph.NameOf(cut.feeds[i]));
     probe.tensors_.push_back({cut.feeds[i], seeded->NameOf(given.feeds[i]), {}, /*is_feed=*/true});
   }
+  const std::vector<OpId> needed = NeededNodes(graph, cut);
+  // An output that nothing reads may be scratch space, whose contents TensorFlow leaves open.
+  std::set<Endpoint> computed(cut.fetches.begin(), cut.fetches.end());
+  for (OpId id : needed)
+    computed.insert(graph.node(id).inputs.begin(), graph.node(id).inputs.end());
+  for (Endpoint feed : cut.feeds) computed.erase(feed);
   std::vector<bool> follows_floats(graph.size());
-  for (OpId id : NeededNodes(graph, cut)) {
+  for (OpId id : needed) {
     KILN_ASSIGN_OR_RETURN(const BoundOp op, Bind(graph.node(id)));
     follows_floats[id] = std::ranges::any_of(op.inputs, IsFloat, &Port::dtype) ||
                          std::ranges::any_of(graph.node(id).inputs, [&](Endpoint x) -> bool {
@@ -90,7 +97,7 @@ absl::StatusOr<Probe> Probe::Create(const Job& job) {
     probe.has_branches_ |= op.Has(kRoutesDeadness);
     for (int port = 0; port < op.outputs.size(); ++port) {
       const Endpoint output{id, port};
-      if (IsHandle(op.outputs[port].dtype) || std::ranges::count(cut.feeds, output) > 0) continue;
+      if (IsHandle(op.outputs[port].dtype) || !computed.contains(output)) continue;
       Watched& watched = probe.tensors_.emplace_back(Watched{
           .endpoint = output, .name = graph.NameOf(output), .follows_floats = follows_floats[id]});
       for (size_t i = 0; i < cut.fetches.size(); ++i) {

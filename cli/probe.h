@@ -34,7 +34,7 @@ class Probe {
   static absl::StatusOr<Probe> Create(const Job& job);
 
   const OpGraph& graph() const { return *graph_; }
-  // The feeds, and then what is computed, each after its inputs. Handles are left out.
+  // The feeds, and then what is computed and used, each after its inputs. Handles are left out.
   const std::vector<Watched>& tensors() const { return tensors_; }
 
   // Keeping every tensor prevents most fusion. So ObserveResults keeps only the job's own, and runs

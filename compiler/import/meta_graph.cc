@@ -5,6 +5,7 @@
 #include <optional>
 #include <system_error>
 #include <utility>
+#include <variant>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -145,6 +146,29 @@ std::vector<SetupRun> PlanSetup(const proto::MetaGraphDef& meta_graph, const OpG
   return runs;
 }
 
+std::map<OpId, int> FindMissedVariables(const proto::MetaGraphDef& meta_graph,
+                                        const OpGraph& graph) {
+  const auto& functions = meta_graph.object_graph_def().concrete_functions();
+  const absl::StatusOr<OpId> restore = graph.FindNode(meta_graph.saver_def().restore_op_name());
+  std::map<OpId, int> missed;
+  if (!restore.ok()) return missed;
+  for (OpId id = 0; id < graph.size(); ++id) {
+    const OpNode& call = graph.node(id);
+    const auto f = call.attrs.find("f");
+    const auto* callee = f != call.attrs.end() ? std::get_if<FunctionRef>(&f->second) : nullptr;
+    if (callee == nullptr || !functions.contains(callee->name)) continue;
+    // What a function captures follows its arguments.
+    const auto& captures = functions.at(callee->name).bound_inputs();
+    if (captures.size() > call.inputs.size()) continue;
+    for (int i = 0; i < captures.size(); ++i) {
+      const OpId input = call.inputs[call.inputs.size() - captures.size() + i].node;
+      if (graph.node(input).op == "VarHandleOp") missed[input] = captures[i];
+    }
+  }
+  for (Endpoint input : graph.node(*restore).inputs) missed.erase(input.node);
+  return missed;
+}
+
 }  // namespace
 
 absl::StatusOr<ModelFile> ImportMetaGraph(proto::MetaGraphDef&& meta_graph,
@@ -152,7 +176,7 @@ absl::StatusOr<ModelFile> ImportMetaGraph(proto::MetaGraphDef&& meta_graph,
   proto::MetaGraphDef consumed = std::move(meta_graph);
   if (consumed.graph_def().node().empty()) return Invalid("the MetaGraph has no nodes");
   KILN_ASSIGN_OR_RETURN(OpGraph graph, ImportGraphDef(std::move(*consumed.mutable_graph_def())));
-  ModelFile model{.folder = folder};
+  ModelFile model{.folder = folder, .checkpoint = prefix};
   TensorDecoder tensors;
   for (const auto& [name, def] : consumed.signature_def()) {
     if (name == kInitSignature || name == kTrainSignature) continue;
@@ -162,6 +186,7 @@ absl::StatusOr<ModelFile> ImportMetaGraph(proto::MetaGraphDef&& meta_graph,
   }
   KILN_ASSIGN_OR_RETURN(const PathFeeds assets, AssetPaths(consumed, folder));
   model.setup = PlanSetup(consumed, graph, assets, prefix);
+  model.missed_variables = FindMissedVariables(consumed, graph);
   model.graph = std::make_shared<const OpGraph>(std::move(graph));
   return model;
 }

@@ -37,10 +37,14 @@ struct SetupRun {
 struct ModelFile {
   bool is_graph_def() const { return folder.empty(); }
 
-  std::string folder;  // Holds its variables and assets.
+  std::string folder;      // Holds its variables and assets.
+  std::string checkpoint;  // The prefix of its variables.
   std::shared_ptr<const OpGraph> graph;
   std::map<std::string, ModelSignature> signatures;
   std::vector<SetupRun> setup;
+  // Handles that signatures use and the restore op does not, each with its number in the object
+  // graph. tf.saved_model.save of a Keras 3 model writes one that restores only copies of them.
+  std::map<OpId, int> missed_variables;
 };
 
 // `path` is a GraphDef; X.meta, or the prefix X of its checkpoint; or a SavedModel's folder or

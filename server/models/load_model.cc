@@ -5,6 +5,7 @@
 
 #include "base/status.h"
 #include "server/engine/session.h"
+#include "server/models/missed_variables.h"
 
 namespace kiln {
 namespace {
@@ -27,8 +28,16 @@ absl::StatusOr<std::shared_ptr<SessionState>> LoadModel(Engine& engine, const Mo
   FileAccess files = engine.files();
   if (!model.is_graph_def()) KILN_RETURN_IF_ERROR(files.Grant(model.folder, FileAccess::kRead));
   auto state = std::make_shared<SessionState>(std::make_shared<ResourceStore>(), std::move(files));
-  Session session(engine, model.graph, state);
-  for (const SetupRun& run : model.setup) {
+  std::shared_ptr<const OpGraph> graph = model.graph;
+  std::vector<SetupRun> setup = model.setup;
+  if (!model.missed_variables.empty()) {
+    const auto extended = std::make_shared<OpGraph>(*graph);
+    KILN_ASSIGN_OR_RETURN(std::string target, AddMissedRestore(model, state->files(), *extended));
+    setup.insert(setup.begin(), {"restoring the variables", std::move(target)});
+    graph = extended;
+  }
+  Session session(engine, std::move(graph), state);
+  for (const SetupRun& run : setup) {
     const absl::Status status = Perform(session, run, observer);
     if (status.ok()) continue;
     if (run.required) return Annotate(status, run.purpose);

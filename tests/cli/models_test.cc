@@ -154,6 +154,36 @@ TEST_F(ModelsTest, RunsAMetaGraphWithItsCheckpoint) {
   ExpectFailure("run m/c-5.index", "give a .meta file");
 }
 
+TEST_F(ModelsTest, RestoresVariablesThatTheSaverMisses) {
+  WriteModel(R"(
+    meta_info_def { tags: "serve" }
+    graph_def {
+      node { name: "w" op: "VarHandleOp" $float attr { key: "shape" value { shape {} } } }
+      node { name: "y" op: "StatefulPartitionedCall" input: "w"
+             attr { key: "f" value { func { name: "read" } } } }
+      node { name: "prefix" op: "Placeholder" $string }
+      node { name: "restore" op: "NoOp" }
+      library { function {
+        signature { name: "read" input_arg { name: "a" type: DT_RESOURCE }
+                    output_arg { name: "c" type: DT_FLOAT } }
+        node_def { name: "value" op: "ReadVariableOp" input: "a" $float }
+        ret { key: "c" value: "value:value:0" }
+      } }
+    }
+    saver_def { filename_tensor_name: "prefix:0" restore_op_name: "restore" }
+    object_graph_def { concrete_functions { key: "read" value { bound_inputs: 1 } } })");
+  FileAccess files;
+  ASSERT_THAT(files.Grant(folder_, FileAccess::kWrite), IsOk());
+  // nodes {} nodes { attributes { name: "VARIABLE_VALUE" checkpoint_key: "k" } }
+  const std::string objects = std::string{'\n', 0} + "\n\x15\x12\x13\n\x0eVARIABLE_VALUE\x1a\x01k";
+  ASSERT_THAT(WriteCheckpoint(Path("m/variables/variables"),
+                              {{"_CHECKPOINTABLE_OBJECT_GRAPH", Tensor::FromStrings({}, {objects})},
+                               {"k", Floats({8, 9})}},
+                              files),
+              IsOk());
+  EXPECT_THAT(Succeeds("run m --fetch y"), HasSubstr("[8, 9]"));
+}
+
 TEST_F(ModelsTest, ErrorsNameTheirCause) {
   ExpectFailure("run m", "--feed for in (float32[?])");
   ExpectFailure("run m --signature piped", "--feed for rows");
@@ -224,7 +254,7 @@ TEST_F(ModelsTest, CheckFindsTheFirstNan) {
   std::ofstream(Path("g.pbtxt")) << Spell(kBranches);
   const std::string check = "check g.pbtxt --fetch nan --feed x=[2,0.5] ";
   EXPECT_EQ(Succeeds(check + "--feed go=false"),
-            "NaN: none in 6 tensors\nInterpreter: no difference in 6 tensors\n");
+            "NaN: none in 5 tensors\nInterpreter: no difference in 5 tensors\n");
   const Outcome outcome = Kiln(check + "--feed go=true --skip-interpreter");
   EXPECT_EQ(outcome.code, 1);
   EXPECT_EQ(outcome.out, R"(NaN: first at root:0 (Sqrt)
