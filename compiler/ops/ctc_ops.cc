@@ -103,7 +103,7 @@ absl::Status RunGreedyDecoder(HostContext& op) {
       const std::vector<double> row = scores.At(sequence, step);
       const int64_t best = std::ranges::max_element(row) - row.begin();
       costs[sequence] -= row[best];
-      if (best != blank && !(merges && best == previous)) decoded[sequence].push_back(best);
+      if (best != blank && (!merges || best != previous)) decoded[sequence].push_back(best);
       previous = best;
     }
   }
@@ -265,7 +265,7 @@ class Lattice {
     const int64_t near = state + direction;
     const int64_t far = near + direction;
     if (near >= 0 && near < size()) sum = LogAdd(sum, odds[near]);
-    if (!is_blank && far >= 0 && far < size() && !(merges_ && classes_[far] == classes_[state])) {
+    if (!is_blank && far >= 0 && far < size() && (!merges_ || classes_[far] != classes_[state])) {
       sum = LogAdd(sum, odds[far]);
     }
     return sum;
