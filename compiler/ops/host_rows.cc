@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <complex>
 #include <cstring>
 #include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "base/complex.h"
 #include "base/element.h"
 #include "base/memory.h"
 #include "base/status.h"
@@ -33,13 +33,6 @@ void PickRowsOfSize(const std::byte* from, size_t bytes, DimSpan rows, std::byte
     row < 0 ? std::memset(to, 0, bytes) : std::memcpy(to, from + row * bytes, bytes);
     to += bytes;
   }
-}
-
-DType PartType(DType complex) { return complex == DType::kC64 ? DType::kF32 : DType::kF64; }
-
-std::complex<double> LoadComplex(const Tensor& x, int64_t index) {
-  const DType part = PartType(x.dtype());
-  return {LoadDouble(part, x.data(), 2 * index), LoadDouble(part, x.data(), 2 * index + 1)};
 }
 
 template <typename T>
@@ -82,8 +75,10 @@ absl::Status CheckAllInRange(DimSpan indices, int64_t limit, absl::string_view w
   return absl::OkStatus();
 }
 
-bool DimsStartWith(const Tensor& x, DimSpan prefix) {
-  return DimSpan(x.dims()).subspan(0, prefix.size()) == prefix;
+absl::Status CheckShapePrefix(absl::string_view name, const TensorType& type, DimSpan prefix) {
+  if (DimSpan(type.dims).subspan(0, prefix.size()) == prefix) return absl::OkStatus();
+  return Invalid("expected the shape of %s to start with %s, got %s", name, Print(prefix),
+                 Print(type));
 }
 
 void CopyRun(const Tensor& from, int64_t first, int64_t count, Tensor& to, int64_t at) {
@@ -179,9 +174,7 @@ void CombineElement(Prim combiner, const Tensor& from, int64_t index, Tensor& to
   if (IsFloat(dtype)) {
     StoreDouble(dtype, data, at, CombineFloats(combiner, to.DoubleAt(at), from.DoubleAt(index)));
   } else if (IsComplex(dtype)) {
-    const auto result = Arithmetic(combiner, LoadComplex(to, at), LoadComplex(from, index));
-    StoreDouble(PartType(dtype), data, 2 * at, result.real());
-    StoreDouble(PartType(dtype), data, 2 * at + 1, result.imag());
+    StoreComplex(to, at, Arithmetic(combiner, ComplexAt(to, at), ComplexAt(from, index)));
   } else {
     const int64_t a = to.IntAt(at);
     const int64_t b = from.IntAt(index);
@@ -192,7 +185,7 @@ void CombineElement(Prim combiner, const Tensor& from, int64_t index, Tensor& to
 }
 
 double MagnitudeAt(const Tensor& x, int64_t index) {
-  return IsComplex(x.dtype()) ? std::abs(LoadComplex(x, index)) : std::abs(x.DoubleAt(index));
+  return IsComplex(x.dtype()) ? std::abs(ComplexAt(x, index)) : std::abs(x.DoubleAt(index));
 }
 
 }  // namespace kiln

@@ -30,8 +30,8 @@ absl::StatusOr<Tensor> AllocateZeroed(TensorType type);
 // Refuses the first of `indices` that is not in [0, limit). `what` names them.
 absl::Status CheckAllInRange(DimSpan indices, int64_t limit, absl::string_view what);
 
-// Whether the first dims of `x` are `prefix`.
-bool DimsStartWith(const Tensor& x, DimSpan prefix);
+// Refuses an input, called `name`, whose first dims are not `prefix`.
+absl::Status CheckShapePrefix(absl::string_view name, const TensorType& type, DimSpan prefix);
 
 // Moving. These two leave strings and objects borrowed from their sources, until OwnBorrowed.
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "base/complex.h"
 #include "compiler/ops/host_context.h"
 #include "compiler/ops/host_rows.h"
 #include "compiler/ops/op_context.h"
@@ -60,9 +61,8 @@ void LowerUnsortedSegments(OpContext& op) {
   const Value ids = op.Input(1);
   const int64_t count = op.IntInput(2);
   if (count < 0) return op.Invalid("expected non-negative num_segments, got %d", count);
-  if (DimSpan(data.dims()).subspan(0, ids.rank()) != DimSpan(ids.dims())) {
-    return op.Invalid("expected the shape of data to start with %s, got %s", Print(ids.dims()),
-                      Print(data.type()));
+  if (const absl::Status fits = CheckShapePrefix("data", data.type(), ids.dims()); !fits.ok()) {
+    return op.Invalid("%s", fits.message());
   }
   if (data.size() > 0) {
     const Value largest = Convert(ReduceAll(Prim::kMax, ids), DType::kI64);
@@ -116,6 +116,49 @@ absl::Status RunSegments(HostContext& op) {
   return op.Output(0, output);
 }
 
+// The IR has no complex numbers, so these are combined here. `ids` are below `count`.
+absl::StatusOr<Tensor> CombineComplex(Prim combiner, const Tensor& data, const Tensor& ids,
+                                      int64_t count) {
+  const DimSpan row_dims = DimSpan(data.dims()).subspan(ids.rank());
+  const Tensor identity = Tensor::FromInts({data.dtype()}, {combiner == Prim::kMul ? 1 : 0});
+  KILN_ASSIGN_OR_RETURN(Tensor combined, RepeatToFill(identity, Join({count}, row_dims)));
+  const int64_t width = NumElements(row_dims);
+  for (int64_t i = 0, n = data.size(); i < n; ++i) {
+    const int64_t id = ids.IntAt(i / width);
+    if (id >= 0) CombineElement(combiner, data, i, combined, id * width + i % width);
+  }
+  return combined;
+}
+
+template <Prim kCombiner, Divisor kDivisor = Divisor::kOne>
+absl::Status RunComplexSegments(HostContext& op) {
+  KILN_RETURN_IF_ERROR(CheckOneIdEach(op.Input(1), op.Input(0)));
+  KILN_ASSIGN_OR_RETURN(const int64_t count, CountSortedSegments(op.Input(1)));
+  KILN_ASSIGN_OR_RETURN(Tensor combined,
+                        CombineComplex(kCombiner, op.Input(0), op.Input(1), count));
+  if (kDivisor == Divisor::kOne) return op.Output(0, combined);
+  KILN_ASSIGN_OR_RETURN(const RowPartition segments, RowPartition::FromRowIds(op.Input(1)));
+  for (int64_t i = 0, n = combined.size(); i < n; ++i) {
+    const int64_t id = i / (n / count);
+    const int64_t size = segments.RowStart(id + 1) - segments.RowStart(id);
+    if (size > 1) StoreComplex(combined, i, ComplexAt(combined, i) / static_cast<double>(size));
+  }
+  return op.Output(0, combined);
+}
+
+absl::Status RunUnsortedComplexProduct(HostContext& op) {
+  const Tensor& data = op.Input(0);
+  const Tensor& ids = op.Input(1);
+  const int64_t count = op.Input(2).IntAt(0);
+  KILN_RETURN_IF_ERROR(CheckShapePrefix("data", data.type(), ids.dims()));
+  if (const int64_t largest = data.size() > 0 ? std::ranges::max(ids.ToInts()) : -1;
+      largest >= count) {
+    return Invalid("expected num_segments above %d, got %d", largest, count);
+  }
+  KILN_ASSIGN_OR_RETURN(const Tensor product, CombineComplex(Prim::kMul, data, ids, count));
+  return op.Output(0, product);
+}
+
 template <Divisor kDivisor>
 absl::Status RunSparseSegments(HostContext& op) {
   KILN_RETURN_IF_ERROR(CheckOneIdEach(op.Input(2), op.Input(1)));
@@ -164,8 +207,8 @@ constexpr char kSortedArgs[] = "data: T rank 1+, segment_ids: Tindices rank 1 ->
 constexpr char kSorted[] = "T: {numeric}; Tindices: {index}";
 constexpr char kUnsortedArgs[] =
     "data: T, segment_ids: Tindices, const num_segments: Tnumsegments -> output: T";
-constexpr char kUnsorted[] =
-    "T: {numeric}; Tindices: {int16, index}; Tnumsegments: {index} = int32";
+constexpr char kUnsorted[] = "T: {numeric}; Tindices: {index}; Tnumsegments: {index} = int32";
+constexpr char kSortedComplex[] = "T: {complex}; Tindices: {index}";
 
 #define KILN_PICKS "indices: Tidx rank 1, segment_ids: Tsegmentids rank 1"
 #define KILN_PICK_TYPES "Tidx: {index} = int32; Tsegmentids: {index} = int32"
@@ -190,6 +233,9 @@ constexpr OpDef kOps[] = {
     {"SegmentSum", kSortedArgs, kSorted, RunSegments<Prim::kAdd>},
     {"SegmentMean", kSortedArgs, kSorted, RunSegments<Prim::kAdd, kSize>},
     {"SegmentProd", kSortedArgs, kSorted, RunSegments<Prim::kMul>},
+    {"SegmentSum", kSortedArgs, kSortedComplex, RunComplexSegments<Prim::kAdd>},
+    {"SegmentMean", kSortedArgs, kSortedComplex, RunComplexSegments<Prim::kAdd, kSize>},
+    {"SegmentProd", kSortedArgs, kSortedComplex, RunComplexSegments<Prim::kMul>},
     {"SegmentMax", kSortedArgs, kSorted, RunSegments<Prim::kMax>},
     {"SegmentMin", kSortedArgs, kSorted, RunSegments<Prim::kMin>},
     {"UnsortedSegmentSum", kUnsortedArgs,
@@ -197,6 +243,9 @@ constexpr OpDef kOps[] = {
      LowerUnsortedSegments<Prim::kAdd>, kWidensHalves},
     {"UnsortedSegmentProd", kUnsortedArgs, kUnsorted, LowerUnsortedSegments<Prim::kMul>,
      kWidensHalves},
+    {"UnsortedSegmentProd",
+     "data: T, segment_ids: Tindices, num_segments: Tnumsegments rank 0 -> output: T",
+     "T: {complex}; Tindices: {index}; Tnumsegments: {index} = int32", RunUnsortedComplexProduct},
     {"UnsortedSegmentMax", kUnsortedArgs, kUnsorted, LowerUnsortedSegments<Prim::kMax>,
      kWidensHalves},
     {"UnsortedSegmentMin", kUnsortedArgs, kUnsorted, LowerUnsortedSegments<Prim::kMin>,

@@ -215,10 +215,7 @@ absl::Status RunDynamicPartition(HostContext& op) {
   const Tensor& data = op.Input(0);
   const Tensor& partitions = op.Input(1);
   if (op.num_outputs() == 0) return Invalid("expected at least one partition");
-  if (!DimsStartWith(data, partitions.dims())) {
-    return Invalid("expected the shape of data to start with %s, got %s", Print(partitions.dims()),
-                   Print(data.type()));
-  }
+  KILN_RETURN_IF_ERROR(CheckShapePrefix("data", data.type(), partitions.dims()));
   const std::vector<int64_t> ids = partitions.ToInts();
   KILN_RETURN_IF_ERROR(CheckAllInRange(ids, op.num_outputs(), "partitions"));
   std::vector<std::vector<int64_t>> members(op.num_outputs());

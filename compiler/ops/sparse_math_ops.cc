@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "base/complex.h"
 #include "compiler/ops/array_support.h"
 #include "compiler/ops/host_rows.h"
 #include "compiler/ops/sparse_input.h"
@@ -216,6 +217,34 @@ void LowerSparseDenseMatMul(OpContext& op) {
   op.Output(0, Scatter(zeros, ExpandDims(values, 1) * Gather(b, {depths}), {rows}, Prim::kAdd));
 }
 
+absl::Status RunComplexSparseDenseMatMul(HostContext& op) {
+  KILN_ASSIGN_OR_RETURN(const SparseInput a, SparseInput::From(op, 0));
+  const Tensor& b = op.Input(3);
+  const int flips_a = op.Bool("adjoint_a") ? 1 : 0;
+  const int flips_b = op.Bool("adjoint_b") ? 1 : 0;
+  if (a.rank() != 2 || a.shape[1 - flips_a] != b.dims()[flips_b]) {
+    return Invalid("cannot multiply shapes %s and %s", Print(a.shape), Print(b.dims()));
+  }
+  const int64_t width = b.dims()[1 - flips_b];
+  KILN_ASSIGN_OR_RETURN(Tensor product, AllocateZeroed({b.dtype(), {a.shape[flips_a], width}}));
+  if (product.size() == 0 || b.size() == 0) return op.Output(0, product);
+  KILN_RETURN_IF_ERROR(a.CheckInside());
+  const Dims strides = RowMajorStrides(b.dims());
+  const auto read = [](const Tensor& x, int64_t offset, int flips) {
+    return flips != 0 ? std::conj(ComplexAt(x, offset)) : ComplexAt(x, offset);
+  };
+  for (int64_t i = 0; i < a.size(); ++i) {
+    KILN_RETURN_IF_ERROR(op.runtime().Interrupted());
+    const Complex scale = read(a.values, i, flips_a);
+    int64_t from = a.indices[i][1 - flips_a] * strides[flips_b];
+    int64_t to = a.indices[i][flips_a] * width;
+    for (int64_t j = 0; j < width; ++j, ++to, from += strides[1 - flips_b]) {
+      StoreComplex(product, to, ComplexAt(product, to) + scale * read(b, from, flips_b));
+    }
+  }
+  return op.Output(0, product);
+}
+
 // Both operands are dense, with a hint that they hold many zeros.
 void LowerSparseMatMul(OpContext& op) {
   op.Output(0, Dot(Convert(MatrixInput(op, 0, "transpose_a"), DType::kF32),
@@ -265,6 +294,10 @@ constexpr OpDef kOps[] = {
      "a_indices: Tindices, a_values: T, const a_shape: int64, b: T -> product: T",
      "T: {numeric}; Tindices: {index} = int64; adjoint_a: bool = false; adjoint_b: bool = false",
      LowerSparseDenseMatMul, kWidensHalves},
+    {"SparseTensorDenseMatMul",
+     "a_indices: Tindices, a_values: T, a_shape: int64, b: T rank 2 -> product: T",
+     "T: {complex}; Tindices: {index} = int64; adjoint_a: bool = false; adjoint_b: bool = false",
+     RunComplexSparseDenseMatMul},
     {"SparseMatMul", "a: Ta, b: Tb -> product: float32",
      "Ta: {bfloat16, float32} = float32; Tb: {bfloat16, float32} = float32; "
      "transpose_a: bool = false; transpose_b: bool = false",

@@ -83,6 +83,13 @@ TEST(SegmentOpsTest, Unsorted) {
   ExpectRefusal("UnsortedSegmentSum", "f32[2]; i32[2]; i32[] {2}", "below 2, got 2");
 }
 
+TEST(SegmentOpsTest, Complex) {
+  ExpectOp("SegmentMean", "c64[2] {1 2 3 4}; i32[2] {1 1}", "c64[2] {0 0 2 3}");
+  ExpectOp("UnsortedSegmentSum", "c64[2] {1 2 3 4}; i16[2] {0 0}; i32[] {1}", "c64[1] {4 6}");
+  ExpectOp("UnsortedSegmentProd", "c64[3] {1 2 3 4 5 6}; i32[3] {1 1 -1}; i32[] {2}",
+           "c64[2] {1 0 -5 10}");
+}
+
 TEST(SegmentOpsTest, SparseAndItsGradients) {
   ExpectOp("SparseSegmentMean", "f32[3]; i32[3] {2 0 1}; i32[3] {0 0 2}", "f32[3] {2 0 2}");
   ExpectOp("SparseSegmentSqrtNWithNumSegments",

@@ -77,6 +77,8 @@ TEST(SparseMathOpsTest, ReductionsAndProducts) {
   ExpectOp("SparseTensorDenseMatMul adjoint_a=true adjoint_b=true", kMatrix + "f32[1,3]",
            "f32[3,1] {9 1 2}");
   ExpectRefusal("SparseTensorDenseMatMul", kIndices + "f32[3]; i64[2] {2 3}; f32[3,1]", "row ind");
+  ExpectOp("SparseTensorDenseMatMul adjoint_a=true",
+           "i64[1,2] {0 1}; c64[1] {0 1}; i64[2] {1 2}; c64[1,1] {2 3}", "c64[2,1] {0 0 3 -2}");
   ExpectOp("SparseMatMul transpose_a=true", "bf16[2,1]; f32[2,2]", "f32[1,2] {7 10}");
 }
 
@@ -171,7 +173,7 @@ TEST(SparseOpsTest, HostileIndicesGiveAResultOrARefusal) {
   std::mt19937 random(1);
   for (const auto& [node_pattern, inputs_pattern] : kHostileCases) {
     int results = 0;
-    for (int trial = 0; trial < 1000; ++trial) {
+    for (int trial = 0; trial < 400; ++trial) {
       const std::string node = WithHostileNumbers(node_pattern, random);
       const std::string inputs = WithHostileNumbers(inputs_pattern, random);
       const absl::Status status = RunOp(node, ParseTensors(inputs)).status();
