@@ -1,6 +1,7 @@
 // Hash tables. The first versions of these ops pass a table as a reference, and V2 as a resource.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <fstream>
 #include <memory>
 #include <string>
@@ -29,7 +30,7 @@ absl::StatusOr<LookupTable::Buckets> BucketsOf(const HostContext& op) {
     return Invalid("expected initial_num_buckets to be a power of 2 from 4 on, got %d",
                    buckets.initial_count);
   }
-  if (!(buckets.max_load > 0 && buckets.max_load < 1)) {
+  if (std::isnan(buckets.max_load) || buckets.max_load <= 0 || buckets.max_load >= 1) {
     return Invalid("expected max_load_factor between 0 and 1, got %g", buckets.max_load);
   }
   return buckets;
