@@ -82,10 +82,11 @@ absl::Status ForEachSystem(HostContext& op, bool broadcasts, const auto& functio
 absl::Status RunCholesky(HostContext& op) {
   return ForEachSystem(op, false, []<typename T>(In<T> in, Out<T> out) {
     std::optional<Matrix<T>> factor = CholeskyFactor(in[0]);
-    out[0] = factor ? *std::move(factor) : Matrix<T>(in[0].rows, in[0].cols);
-    for (int64_t j = 0; !factor && j < out[0].cols; ++j) {
-      std::fill_n(&out[0](j, j), out[0].rows - j, T{kNotANumber});
+    if (!factor) {
+      Matrix<T>& nans = factor.emplace(in[0].rows, in[0].cols);
+      for (int64_t j = 0; j < nans.cols; ++j) std::fill_n(&nans(j, j), nans.rows - j, kNotANumber);
     }
+    out[0] = *std::move(factor);
     return absl::OkStatus();
   });
 }
