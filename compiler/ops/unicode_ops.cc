@@ -211,7 +211,7 @@ bool IsCaseIgnorable(int32_t code) {
 }
 
 template <typename Iterator>
-bool StartsWithCased(Iterator begin, Iterator end) {
+bool StartsWithCased(const Iterator& begin, const Iterator& end) {
   const Iterator first = std::find_if_not(begin, end, IsCaseIgnorable);
   return first != end && IsCased(*first);
 }
