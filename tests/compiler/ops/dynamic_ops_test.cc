@@ -103,18 +103,18 @@ TEST(SegmentOpsTest, SparseAndItsGradients) {
 }
 
 // The second overlaps the first by a half, and has its corners the other way round.
-const std::string kBoxes = "f32[3,4] {0 0 1 2  1 1 0 0  5 5 6 6}; f32[3] {0.9 0.8 0.3}; ";
+std::string Boxes() { return "f32[3,4] {0 0 1 2  1 1 0 0  5 5 6 6}; f32[3] {0.9 0.8 0.3}; "; }
 
 TEST(SuppressionOpsTest, HardAndSoft) {
-  ExpectOp("NonMaxSuppression", kBoxes + "i32[] {2}", "i32[2] {0 1}");
-  ExpectOp("NonMaxSuppressionV2", kBoxes + "i32[] {3}; f32[] {0.4}", "i32[2] {0 2}");
+  ExpectOp("NonMaxSuppression", Boxes() + "i32[] {2}", "i32[2] {0 1}");
+  ExpectOp("NonMaxSuppressionV2", Boxes() + "i32[] {3}; f32[] {0.4}", "i32[2] {0 2}");
   ExpectOp("NonMaxSuppressionV4 pad_to_max_output_size=true",
-           kBoxes + "i32[] {3}; f32[] {0.5}; f32[] {0.3}", "i32[3] {0 1 0}; i32[] {2}");
-  ExpectOp("NonMaxSuppressionV5", kBoxes + "i32[] {3}; f32[] {0}; f32[] {0}; f32[] {0.125}",
+           Boxes() + "i32[] {3}; f32[] {0.5}; f32[] {0.3}", "i32[3] {0 1 0}; i32[] {2}");
+  ExpectOp("NonMaxSuppressionV5", Boxes() + "i32[] {3}; f32[] {0}; f32[] {0}; f32[] {0.125}",
            "i32[3] {0 2 1}; f32[3] {0.9 0.3 0.29430355}; i32[] {3}");
   ExpectOp("NonMaxSuppressionWithOverlaps",
            "f32[2,2] {0 9 0 0}; f32[2]; i32[] {2}; f32[] {3}; f32[] {0}", "i32[1] {1}");
-  ExpectRefusal("NonMaxSuppressionV2", kBoxes + "i32[] {3}; f32[] {2}", "in [0, 1]");
+  ExpectRefusal("NonMaxSuppressionV2", Boxes() + "i32[] {3}; f32[] {2}", "in [0, 1]");
 }
 
 TEST(SuppressionOpsTest, Combined) {

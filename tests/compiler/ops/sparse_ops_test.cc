@@ -14,11 +14,11 @@ namespace {
 // . 1 2
 // . . .
 // 3 . .
-const std::string kIndices = "i64[3,2] {0 1 0 2 2 0}; ";
-const std::string kMatrix = kIndices + "f32[3]; i64[2] {3 3}; ";
+std::string Indices() { return "i64[3,2] {0 1 0 2 2 0}; "; }
+std::string Matrix() { return Indices() + "f32[3]; i64[2] {3 3}; "; }
 
 TEST(SparseOpsTest, ToDense) {
-  ExpectOp("SparseToDense", kIndices + "i64[2] {3 3}; f32[3]; f32[] {9}",
+  ExpectOp("SparseToDense", Indices() + "i64[2] {3 3}; f32[3]; f32[] {9}",
            "f32[3,3] {9 1 2 9 9 9 3 9 9}");
   ExpectOp("SparseToDense validate_indices=false",
            R"(i32[2] {2 0}; i32[1] {3}; string[] {"a"}; string[] {"-"})",
@@ -28,26 +28,26 @@ TEST(SparseOpsTest, ToDense) {
 }
 
 TEST(SparseOpsTest, Rearranging) {
-  ExpectOp("SparseReshape", kIndices + "i64[2] {3 4}; i64[2] {-1 2}",
+  ExpectOp("SparseReshape", Indices() + "i64[2] {3 4}; i64[2] {-1 2}",
            "i64[3,2] {0 1 1 0 4 0}; i64[2] {6 2}");
-  ExpectRefusal("SparseReshape", kIndices + "i64[2] {3 3}; i64[2] {-1 2}", "cannot reshape 9");
+  ExpectRefusal("SparseReshape", Indices() + "i64[2] {3 3}; i64[2] {-1 2}", "cannot reshape 9");
   ExpectOp("SparseReorder", "i64[2,2] {1 0 0 5}; f32[2]; i64[2] {9 9}",
            "i64[2,2] {0 5 1 0}; f32[2] {2 1}");
   ExpectOp("SparseConcat N=2 concat_dim=-1",
-           kIndices + "i64[1,2] {0 0}; f32[3]; f32[1] {7}; i64[2] {3 3}; i64[2] {3 1}",
+           Indices() + "i64[1,2] {0 0}; f32[3]; f32[1] {7}; i64[2] {3 3}; i64[2] {3 1}",
            "i64[4,2] {0 1 0 2 0 3 2 0}; f32[4] {1 2 7 3}; i64[2] {3 4}");
   ExpectOp(
-      "SparseSplit num_split=2", "i64[] {1}; " + kMatrix,
+      "SparseSplit num_split=2", "i64[] {1}; " + Matrix(),
       "i64[2,2] {0 1 2 0}; i64[1,2] {0 0}; f32[2] {1 3}; f32[1] {2}; i64[2] {3 2}; i64[2] {3 1}");
-  ExpectOp("SparseSlice", kMatrix + "i64[2] {0 2}; i64[2] {2 9}",
+  ExpectOp("SparseSlice", Matrix() + "i64[2] {0 2}; i64[2] {2 9}",
            "i64[1,2] {0 0}; f32[1] {2}; i64[2] {2 1}");
-  ExpectOp("SparseSliceGrad", "f32[1] {5}; " + kIndices + "i64[2] {0 2}; i64[1,2] {0 0}",
+  ExpectOp("SparseSliceGrad", "f32[1] {5}; " + Indices() + "i64[2] {0 2}; i64[1,2] {0 0}",
            "f32[3] {0 5 0}");
 }
 
 TEST(SparseOpsTest, FillEmptyRows) {
   ExpectOp(
-      "SparseFillEmptyRows", kMatrix + "f32[] {9}",
+      "SparseFillEmptyRows", Matrix() + "f32[] {9}",
       "i64[4,2] {0 1 0 2 1 0 2 0}; f32[4] {1 2 9 3}; bool[3] {false true false}; i64[3] {0 1 3}");
   ExpectOp("RaggedFillEmptyRows", R"(i64[2] {2 0}; string[2] {"a" "b"}; i64[] {3}; string[] {"-"})",
            R"(i64[3] {0 1 2}; string[3] {"b" "-" "a"}; bool[3] {false true false}; i64[2] {2 0})");
@@ -55,35 +55,35 @@ TEST(SparseOpsTest, FillEmptyRows) {
 }
 
 TEST(SparseMathOpsTest, Elementwise) {
-  const std::string both = kMatrix + "i64[2,2] {0 2 1 1}; f32[2] {-2 -0.25}; i64[2] {3 3}; ";
+  const std::string both = Matrix() + "i64[2,2] {0 2 1 1}; f32[2] {-2 -0.25}; i64[2] {3 3}; ";
   ExpectOp("SparseAdd", both + "f32[] {0.5}",
            "i64[3,2] {0 1 1 1 2 0}; f32[3] {1 -0.25 3}; i64[2] {3 3}");
   ExpectOp("SparseSparseMinimum", both, "i64[4,2] {0 1 0 2 1 1 2 0}; f32[4] {0 -2 -0.25 0}");
   ExpectOp("SparseAddGrad", "f32[2]; i64[2,1] {0 1}; i64[2,1] {1 2}; i64[2,1] {0 2}",
            "f32[2] {1 0}; f32[2] {0 2}");
-  ExpectOp("SparseTensorDenseAdd", kMatrix + "f32[3,3]", "f32[3,3] {1 3 5 4 5 6 10 8 9}");
-  ExpectOp("SparseDenseCwiseMul", kMatrix + "f32[3,1]", "f32[3] {1 2 9}");
+  ExpectOp("SparseTensorDenseAdd", Matrix() + "f32[3,3]", "f32[3,3] {1 3 5 4 5 6 10 8 9}");
+  ExpectOp("SparseDenseCwiseMul", Matrix() + "f32[3,1]", "f32[3] {1 2 9}");
   ExpectRefusal("SparseDenseCwiseDiv", "i64[1,1]; i32[1]; i64[1] {2}; i32[] {0}", "by zero");
-  ExpectRefusal("SparseDenseCwiseAdd", kMatrix + "f32[1,3,3]", "broadcasts to [3,3]");
+  ExpectRefusal("SparseDenseCwiseAdd", Matrix() + "f32[1,3,3]", "broadcasts to [3,3]");
 }
 
 TEST(SparseMathOpsTest, ReductionsAndProducts) {
-  ExpectOp("SparseReduceSum", kMatrix + "i32[] {-1}", "f32[3] {3 0 3}");
+  ExpectOp("SparseReduceSum", Matrix() + "i32[] {-1}", "f32[3] {3 0 3}");
   ExpectOp("SparseReduceMax", "i64[1,1]; i32[1] {-4}; i64[1] {2}; i32[1] {0}", "i32[] {-4}");
-  ExpectOp("SparseReduceMaxSparse keep_dims=true", kMatrix + "i32[1] {1}",
+  ExpectOp("SparseReduceMaxSparse keep_dims=true", Matrix() + "i32[1] {1}",
            "i64[2,2] {0 0 2 0}; f32[2] {2 3}; i64[2] {3 1}");
-  ExpectOp("SparseSoftmax", kMatrix, "f32[3] {0.26894142 0.73105858 1}");
-  ExpectOp("SparseTensorDenseMatMul", kMatrix + "f32[3,1]", "f32[3,1] {8 0 3}");
-  ExpectOp("SparseTensorDenseMatMul adjoint_a=true adjoint_b=true", kMatrix + "f32[1,3]",
+  ExpectOp("SparseSoftmax", Matrix(), "f32[3] {0.26894142 0.73105858 1}");
+  ExpectOp("SparseTensorDenseMatMul", Matrix() + "f32[3,1]", "f32[3,1] {8 0 3}");
+  ExpectOp("SparseTensorDenseMatMul adjoint_a=true adjoint_b=true", Matrix() + "f32[1,3]",
            "f32[3,1] {9 1 2}");
-  ExpectRefusal("SparseTensorDenseMatMul", kIndices + "f32[3]; i64[2] {2 3}; f32[3,1]", "row ind");
+  ExpectRefusal("SparseTensorDenseMatMul", Indices() + "f32[3]; i64[2] {2 3}; f32[3,1]", "row ind");
   ExpectOp("SparseTensorDenseMatMul adjoint_a=true",
            "i64[1,2] {0 1}; c64[1] {0 1}; i64[2] {1 2}; c64[1,1] {2 3}", "c64[2,1] {0 0 3 -2}");
   ExpectOp("SparseMatMul transpose_a=true", "bf16[2,1]; f32[2,2]", "f32[1,2] {7 10}");
 }
 
 // [[[1 2] []] [[3]]]
-const std::string kSplits = "i64[3] {0 2 3}; i64[4] {0 2 2 3}; ";
+std::string Splits() { return "i64[3] {0 2 3}; i64[4] {0 2 2 3}; "; }
 
 TEST(RaggedOpsTest, RangeAndGather) {
   ExpectOp("RaggedRange", "i32[3] {0 5 4}; i32[] {3}; i32[3] {2 1 -1}",
@@ -92,18 +92,18 @@ TEST(RaggedOpsTest, RangeAndGather) {
            "i32[2] {0 2}; f32[2] {1 1.5}");
   ExpectRefusal("RaggedRange", "f32[] {0}; f32[] {inf}; f32[] {1}", "more items");
   ExpectOp("RaggedGather PARAMS_RAGGED_RANK=2 OUTPUT_RAGGED_RANK=3",
-           kSplits + "f32[3]; i32[1,2] {1 0}",
+           Splits() + "f32[3]; i32[1,2] {1 0}",
            "i64[2] {0 2}; i64[3] {0 1 3}; i64[4] {0 1 3 3}; f32[3] {3 1 2}");
-  ExpectOp("RaggedGather PARAMS_RAGGED_RANK=2 OUTPUT_RAGGED_RANK=1", kSplits + "f32[3]; i32[] {0}",
+  ExpectOp("RaggedGather PARAMS_RAGGED_RANK=2 OUTPUT_RAGGED_RANK=1", Splits() + "f32[3]; i32[] {0}",
            "i64[3] {0 2 2}; f32[2] {1 2}");
 }
 
 TEST(RaggedOpsTest, Conversions) {
-  ExpectOp("RaggedTensorToSparse", kSplits + "f32[3]",
+  ExpectOp("RaggedTensorToSparse", Splits() + "f32[3]",
            "i64[3,3] {0 0 0 0 0 1 1 0 0}; f32[3]; i64[3] {2 2 2}");
-  ExpectRefusal("RaggedTensorToSparse", kSplits + "f32[4]", "hold 4 items in all, got 3");
+  ExpectRefusal("RaggedTensorToSparse", Splits() + "f32[4]", "hold 4 items in all, got 3");
   ExpectOp("RaggedTensorToTensor row_partition_types=[ROW_SPLITS,ROW_SPLITS]",
-           "i32[] {-1}; f32[3]; f32[] {9}; " + kSplits, "f32[2,2,2] {1 2 9 9 3 9 9 9}");
+           "i32[] {-1}; f32[3]; f32[] {9}; " + Splits(), "f32[2,2,2] {1 2 9 9 3 9 9 9}");
   ExpectOp("RaggedTensorToTensor row_partition_types=[FIRST_DIM_SIZE,VALUE_ROWIDS]",
            "i32[4] {2 1 -1 2}; f32[3,2,2]; f32[2,1] {-1 -2}; i64[] {3}; i64[3] {0 0 2}",
            "f32[2,1,2,2] {1 2 3 4 -1 -1 -2 -2}");
@@ -114,7 +114,7 @@ TEST(CountingOpsTest, DenseAndSparseResults) {
   ExpectOp("DenseBincount", "i64[2,2] {1 1 0 1}; i64[] {2}; i32[2,2]", "i32[2,2] {0 3 3 4}");
   ExpectOp("RaggedBincount binary_output=true", "i64[3] {0 0 2}; i32[2] {1 1}; i32[] {2}; f64[0]",
            "f64[2,2] {0 0 0 1}");
-  ExpectOp("SparseBincount", kIndices + "i32[3] {0 0 0}; i64[2] {3 3}; i32[] {1}; f32[3]",
+  ExpectOp("SparseBincount", Indices() + "i32[3] {0 0 0}; i64[2] {3 3}; i32[] {1}; f32[3]",
            "f32[3,1] {3 0 3}");
   ExpectRefusal("Bincount", "i32[1] {-1}; i32[] {3}; f32[0]", "got -1");
   ExpectOp("DenseCountSparseOutput binary_output=false maxlength=8", "i32[4] {7 8 2 7}; i64[0]",
@@ -124,14 +124,14 @@ TEST(CountingOpsTest, DenseAndSparseResults) {
 }
 
 TEST(SetOpsTest, SetsAndEditDistance) {
-  ExpectOp("SetSize", kIndices + "i32[3] {4 4 4}; i64[2] {3 3}", "i32[3] {1 0 1}");
+  ExpectOp("SetSize", Indices() + "i32[3] {4 4 4}; i64[2] {3 3}", "i32[3] {1 0 1}");
   ExpectOp("DenseToDenseSetOperation set_operation=union",
            R"(string[1,2] {"b" "b"}; string[1,2] {"b" "a"})",
            R"(i64[2,2] {0 0 0 1}; string[2] {"a" "b"}; i64[2] {1 2})");
   ExpectOp("DenseToSparseSetOperation set_operation=b-a",
-           "i32[3,1]; " + kIndices + "i32[3]; i64[2] {3 3}",
+           "i32[3,1]; " + Indices() + "i32[3]; i64[2] {3 3}",
            "i64[1,2] {0 0}; i32[1] {2}; i64[2] {3 1}");
-  ExpectOp("EditDistance", kMatrix + "i64[3,2] {0 0 0 1 0 2}; f32[3] {1 5 2}; i64[2] {1 3}",
+  ExpectOp("EditDistance", Matrix() + "i64[3,2] {0 0 0 1 0 2}; f32[3] {1 5 2}; i64[2] {1 3}",
            "f32[3] {0.33333333 0 inf}");
 }
 
