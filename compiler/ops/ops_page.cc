@@ -32,7 +32,7 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 
 ## Differences from TensorFlow
 
-- Complex, quantized, resource and variant tensors are not supported.
+- Quantized tensors are not supported. An op takes complex numbers only where its row says so.
 - Convolution and pooling take channels-first formats, groups and dilations in every combination,
   including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.
 - Where TensorFlow's kernels disagree with each other, graphkiln follows oneDNN's: 3-D convolution
