@@ -44,6 +44,9 @@ absl::Status RunToBool(HostContext& op) { return op.Output(0, BoolScalar(IsTrue(
 
 void LowerToBool(OpContext& op) {
   const Value x = op.Input(0);
+  if (x.rank() == 0 && (IsHalf(x.dtype()) || (IsUnsigned(x.dtype()) && x.dtype() != DType::kU8))) {
+    return op.Invalid("a scalar of %s has no truth value", Name(x.dtype()));
+  }
   op.Output(0, x.rank() == 0 ? Convert(x, DType::kBool)
                              : op.builder().Scalar(DType::kBool, x.size() > 0 ? 1 : 0));
 }
