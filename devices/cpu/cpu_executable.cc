@@ -131,50 +131,67 @@ class CpuExecutable final : public Executable {
     KILN_ASSIGN_OR_RETURN(ArenaPool::Arena arena, arenas_.Take(arena_bytes_));
     const absl::Cleanup give_back = [&] { arenas_.Give(std::move(arena)); };
     Frame frame = NewFrame(args, hooks, arena);
-    std::vector<NodeId> result_buffers(graph_.results().size());
     for (const auto& step : steps_) {
       if (const auto* allocate = std::get_if<AllocateStep>(&step))
         KILN_RETURN_IF_ERROR(Do(*allocate, frame));
-      if (const auto* result = std::get_if<ResultStep>(&step))
-        result_buffers[result->index] = result->value.buffer;
     }
-    std::vector<Carried> carried;
-    for (const auto [result, arg] : feedback.carries) {
-      const NodeId source = result_buffers[result];
-      const bool is_own = result_slots_.contains(source) &&
-                          std::ranges::count(carried, source, &Carried::source) == 0;
-      Carried& each = carried.emplace_back(Carried{source, graph_.params()[arg], is_own});
-      for (Tensor& side : each.sides) {
-        KILN_ASSIGN_OR_RETURN(side, Tensor::Allocate(args[arg].type()));
-      }
-    }
+    KILN_ASSIGN_OR_RETURN(std::vector<Carried> carried, NewVariables(args, feedback));
+    const NodeId condition = BufferOfResult(feedback.condition);
 
     const FlushDenormals flush;
     int side = 1;
     for (bool go = true; go;) {
       side ^= 1;
-      for (const Carried& each : carried) {
-        if (each.written_in_place) frame.buffers[each.source] = AddressOf(each.sides[side].data());
-      }
-      for (const auto& step : steps_) {
-        if (const auto* kernel = std::get_if<KernelStep>(&step))
-          KILN_RETURN_IF_ERROR(Do(*kernel, frame));
-        if (const auto* check = std::get_if<CheckStep>(&step))
-          KILN_RETURN_IF_ERROR(Do(*check, frame));
-      }
-      go = *Bytes(result_buffers[feedback.condition], frame) != std::byte{0};
-      for (Carried& each : carried) {
-        if (each.written_in_place) continue;
-        std::copy_n(Bytes(each.source, frame), each.sides[side].bytes(),
-                    each.sides[side].mutable_data());
-      }
+      KILN_RETURN_IF_ERROR(RunTurn(carried, side, frame));
+      go = *Bytes(condition, frame) != std::byte{0};
       for (const Carried& each : carried)
         frame.buffers[each.param] = AddressOf(each.sides[side].data());
-      KILN_RETURN_IF_ERROR(Poll(kCyclesPerTurn, frame));
     }
     for (size_t i = 0; i < carried.size(); ++i)
       hooks.on_result(feedback.carries[i].result, carried[i].sides[side]);
     return absl::OkStatus();
+  }
+
+  NodeId BufferOfResult(int index) const {
+    const auto step = std::ranges::find_if(steps_, [&](const auto& each) {
+      const auto* result = std::get_if<ResultStep>(&each);
+      return result != nullptr && result->index == index;
+    });
+    return std::get<ResultStep>(*step).value.buffer;
+  }
+
+  absl::StatusOr<std::vector<Carried>> NewVariables(absl::Span<const Tensor> args,
+                                                    const Feedback& feedback) const {
+    std::vector<Carried> carried;
+    for (const auto [result, arg] : feedback.carries) {
+      const NodeId source = BufferOfResult(result);
+      const bool is_own = result_slots_.contains(source) &&
+                          std::ranges::count(carried, source, &Carried::source) == 0;
+      for (Tensor& side :
+           carried.emplace_back(Carried{source, graph_.params()[arg], is_own}).sides) {
+        KILN_ASSIGN_OR_RETURN(side, Tensor::Allocate(args[arg].type()));
+      }
+    }
+    return carried;
+  }
+
+  // Leaves the next values of the variables in their buffers of `side`.
+  absl::Status RunTurn(std::vector<Carried>& carried, int side, Frame& frame) const {
+    for (const Carried& each : carried) {
+      if (each.written_in_place) frame.buffers[each.source] = AddressOf(each.sides[side].data());
+    }
+    for (const auto& step : steps_) {
+      if (const auto* kernel = std::get_if<KernelStep>(&step))
+        KILN_RETURN_IF_ERROR(Do(*kernel, frame));
+      if (const auto* check = std::get_if<CheckStep>(&step))
+        KILN_RETURN_IF_ERROR(Do(*check, frame));
+    }
+    for (Carried& each : carried) {
+      if (each.written_in_place) continue;
+      Tensor& next = each.sides[side];
+      std::copy_n(Bytes(each.source, frame), next.bytes(), next.mutable_data());
+    }
+    return Poll(kCyclesPerTurn, frame);
   }
 
   static absl::Status Poll(double cycles, Frame& frame) {
