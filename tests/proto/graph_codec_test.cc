@@ -51,9 +51,9 @@ TEST(GraphCodecTest, EveryFormOfAGraphReadsAlike) {
   const std::string binary = Binary(kText);
   EXPECT_EQ(Binary(binary), binary);
   EXPECT_EQ(Binary("\xef\xbb\xbf" + absl::StrReplaceAll(kText, {{"\n", "\r\n"}})), binary);
-  const std::string library = "\x12\x03\x0a\x01x";
+  const std::string debug_info = "\x2a\x03\x0a\x01x";
   const std::string version = "\x18\x05";
-  EXPECT_EQ(Binary(library + binary + version), binary);
+  EXPECT_EQ(Binary(debug_info + binary + version), binary);
 
   proto::GraphDef by_protobuf;
   ASSERT_TRUE(by_protobuf.ParseFromString(binary));

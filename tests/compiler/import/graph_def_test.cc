@@ -113,7 +113,7 @@ TEST(ImportTest, DefersTheErrorsOfAttributes) {
     return std::get<UnreadableAttr>(ImportValue(value)).status;
   };
   EXPECT_THAT(status("tensor { dtype: DT_COMPLEX64 }"), StatusIs(absl::StatusCode::kUnimplemented));
-  EXPECT_THAT(status("func { name: 'f' }"), StatusIs(absl::StatusCode::kUnimplemented));
+  EXPECT_THAT(status("list { tensor {} }"), StatusIs(absl::StatusCode::kUnimplemented));
   EXPECT_THAT(status("tensor { dtype: DT_FLOAT tensor_content: 'x' }"), IsInvalid("4 bytes"));
   EXPECT_THAT(status("shape { dim { size: -2 } }"), IsInvalid("-2"));
 }

@@ -133,10 +133,12 @@ TEST_F(MasterServiceTest, TheSessionsTimeoutEndsAStep) {
   EXPECT_THAT(Call(&Stub::RunStep, kStep), StatusIs(StatusCode::kDeadlineExceeded));
 }
 
-TEST_F(MasterServiceTest, PartialRunsAreRefused) {
-  EXPECT_THAT(Call(&Stub::PartialRunSetup), StatusIs(StatusCode::kUnimplemented, "partial"));
-  EXPECT_THAT(Call(&Stub::RunStep, "partial_run_handle: 'p'"),
-              StatusIs(StatusCode::kUnimplemented));
+TEST_F(MasterServiceTest, APartialRunEndsWithItsLastFetch) {
+  ASSERT_OK_AND_ASSIGN(const auto setup, Call(&Stub::PartialRunSetup, "feed: 'x:0' fetch: 'y'"));
+  const std::string step = kStep + ("partial_run_handle: '" + setup.partial_run_handle() + "'");
+  ASSERT_OK_AND_ASSIGN(const auto response, Call(&Stub::RunStep, step));
+  EXPECT_EQ(ValueOf(response.tensor(0).tensor()), -3);
+  EXPECT_THAT(Call(&Stub::RunStep, step), StatusIs(StatusCode::kInvalidArgument, "no partial run"));
 }
 
 }  // namespace
