@@ -326,8 +326,8 @@ absl::Status RunConcatV2(HostContext& op) {
   return OutputConcatenated(op, *list, shape, op.Input(2).ToInts());
 }
 
-constexpr char kElements[] = "element_dtype: {any}";
-constexpr char kShapedElements[] = "element_dtype: {any}; shape_type: {index}";
+constexpr char kElements[] = "element_dtype: {any, complex}";
+constexpr char kShapedElements[] = "element_dtype: {any, complex}; shape_type: {index}";
 
 constexpr OpDef kOps[] = {
     {"EmptyTensorList",
@@ -358,7 +358,7 @@ constexpr OpDef kOps[] = {
     {"TensorListSetItem",
      "input_handle: variant rank 0, index: int32 rank 0, item: element_dtype -> "
      "output_handle: variant",
-     "element_dtype: {any}; resize_if_index_out_of_bounds: bool = false", RunSetItem},
+     "element_dtype: {any, complex}; resize_if_index_out_of_bounds: bool = false", RunSetItem},
     {"TensorListPushBack",
      "input_handle: variant rank 0, tensor: element_dtype -> output_handle: variant", kElements,
      RunPushBack},
@@ -382,12 +382,12 @@ constexpr OpDef kOps[] = {
      kElements, RunGetItem},
     {"TensorListStack",
      "input_handle: variant rank 0, element_shape: int32 -> tensor: element_dtype",
-     "element_dtype: {any}; num_elements: int = -1", RunStack},
+     "element_dtype: {any, complex}; num_elements: int = -1", RunStack},
     {"TensorListGather",
      "input_handle: variant rank 0, indices: int32, element_shape: int32 -> values: element_dtype",
      kElements, RunGather},
     {"TensorListConcat", "input_handle: variant rank 0 -> tensor: element_dtype, lengths: int64",
-     "element_dtype: {any}; element_shape: shape = ?", RunConcat},
+     "element_dtype: {any, complex}; element_shape: shape = ?", RunConcat},
     {"TensorListConcatV2",
      "input_handle: variant rank 0, element_shape: shape_type, leading_dims: int64 -> "
      "tensor: element_dtype, lengths: int64",

@@ -64,8 +64,8 @@ absl::Status RunPrintV2(HostContext& op) {
 
 constexpr OpDef kOps[] = {
     {"Print", "input: T, data: U -> output: T",
-     "T: {any}; U: types; message: string = ''; first_n: int = -1; summarize: int = 3", RunPrint,
-     kStateful},
+     "T: {any, complex}; U: types; message: string = ''; first_n: int = -1; summarize: int = 3",
+     RunPrint, kStateful},
     {"PrintV2", "input: string rank 0 ->", "output_stream: string = 'stderr'; end: string = '\n'",
      RunPrintV2, kStateful},
 };

@@ -208,17 +208,18 @@ constexpr OpDef kOps[] = {
     {"RaggedTensorToVariant",
      "rt_nested_splits: RAGGED_RANK*Tsplits rank 1, rt_dense_values: Tvalues -> "
      "encoded_ragged: variant",
-     "RAGGED_RANK: int; Tvalues: {any}; Tsplits: {index} = int64; batched_input: bool",
+     "RAGGED_RANK: int; Tvalues: {any, complex}; Tsplits: {index} = int64; batched_input: bool",
      RunToVariant},
     {"RaggedTensorFromVariant",
      "encoded_ragged: variant -> output_nested_splits: output_ragged_rank*Tsplits, "
      "output_dense_values: Tvalues",
-     "input_ragged_rank: int; output_ragged_rank: int; Tvalues: {any}; Tsplits: {index} = int64",
+     "input_ragged_rank: int; output_ragged_rank: int; Tvalues: {any, complex}; Tsplits: {index} = "
+     "int64",
      RunFromVariant},
     {"RaggedTensorToVariantGradient",
      "encoded_ragged_grad: variant, row_splits: Tsplits, dense_values_shape: int32 rank 1 -> "
      "dense_values_grad: Tvalues",
-     "Tvalues: {any}; Tsplits: {index} = int64", RunToVariantGradient},
+     "Tvalues: {any, complex}; Tsplits: {index} = int64", RunToVariantGradient},
 };
 
 }  // namespace

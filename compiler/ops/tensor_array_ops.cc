@@ -196,12 +196,12 @@ absl::Status RunPop(HostContext& op) {
   return op.Output(0, std::move(value));
 }
 
-constexpr char kAnyT[] = "T: {any}";
-constexpr char kStacked[] = "elem_type: {any}";
+constexpr char kAnyT[] = "T: {any, complex}";
+constexpr char kStacked[] = "elem_type: {any, complex}";
 
 constexpr OpDef kOps[] = {
     {"TensorArrayV3", "size: int32 rank 0 -> handle: resource, flow: float32",
-     "dtype: {any}; element_shape: shape = ?; dynamic_size: bool = false; "
+     "dtype: {any, complex}; element_shape: shape = ?; dynamic_size: bool = false; "
      "clear_after_read: bool = true; identical_element_shapes: bool = false",
      RunArray},
     {"TensorArrayGradV3",
@@ -223,12 +223,12 @@ constexpr OpDef kOps[] = {
      "flow_out: float32",
      kAnyT, RunSplit},
     {"TensorArrayReadV3", "handle: resource, index: int32 rank 0, flow_in: float32 -> value: dtype",
-     "dtype: {any}", RunRead},
+     "dtype: {any, complex}", RunRead},
     {"TensorArrayGatherV3",
      "handle: resource, indices: int32 rank 1, flow_in: float32 -> value: dtype",
-     "dtype: {any}; element_shape: shape = ?", RunGather},
+     "dtype: {any, complex}; element_shape: shape = ?", RunGather},
     {"TensorArrayConcatV3", "handle: resource, flow_in: float32 -> value: dtype, lengths: int64",
-     "dtype: {any}; element_shape_except0: shape = ?", RunConcat},
+     "dtype: {any, complex}; element_shape_except0: shape = ?", RunConcat},
     {"TensorArraySizeV3", "handle: resource, flow_in: float32 -> size: int32", "", RunSize},
     {"TensorArrayCloseV3", "handle: resource ->", "", RunClose<TensorArray>},
     {"StackV2", "max_size: int32 rank 0 -> handle: resource", kStacked, RunStack},

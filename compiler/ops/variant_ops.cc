@@ -233,8 +233,9 @@ absl::Status RunMapStackKeys(HostContext& op) {
   return op.Output(0, std::move(stacked));
 }
 
-constexpr char kKeys[] = "key_dtype: {numeric, bool, string}";
-constexpr char kEntries[] = "key_dtype: {numeric, bool, string}; value_dtype: {any}";
+constexpr char kKeys[] = "key_dtype: {numeric, complex, bool, string}";
+constexpr char kEntries[] =
+    "key_dtype: {numeric, complex, bool, string}; value_dtype: {any, complex}";
 
 constexpr OpDef kOps[] = {
     {"ZerosLike", "x: T -> y: T", "T: {variant}", RunZerosLike},
