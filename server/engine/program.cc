@@ -35,12 +35,14 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(
       .place = spec.place, .soft_placement = spec.soft_placement, .late_feeds = spec.late_feeds};
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Routine> routine,
                         Routine::Create(*linker, std::move(graph), std::move(cut), options));
-  KILN_RETURN_IF_ERROR(RefuseHandles(*routine));
+  if (spec.late_feeds) KILN_RETURN_IF_ERROR(RefuseHandles(*routine));
   return std::shared_ptr<const Program>(new Program(std::move(linker), std::move(routine)));
 }
 
 Program::Program(std::unique_ptr<Linker> linker, std::unique_ptr<Routine> routine)
-    : linker_(std::move(linker)), routine_(std::move(routine)) {}
+    : linker_(std::move(linker)),
+      routine_(std::move(routine)),
+      unfetchable_(RefuseHandles(*routine_)) {}
 Program::~Program() = default;
 
 absl::Status Program::Settle(absl::Span<const Tensor> feeds) const {
@@ -49,7 +51,9 @@ absl::Status Program::Settle(absl::Span<const Tensor> feeds) const {
 
 absl::Status Program::Run(absl::Span<const Tensor> feeds, const RunObserver& observer) const {
   KILN_ASSIGN_OR_RETURN(const Schedule* schedule, routine_->Settle(feeds));
-  return Execute(*schedule, feeds, observer);
+  if (unfetchable_.ok()) return Execute(*schedule, feeds, observer);
+  KILN_RETURN_IF_ERROR(Execute(*schedule, feeds, {.interrupted = observer.interrupted}));
+  return unfetchable_;
 }
 
 absl::StatusOr<std::vector<Tensor>> Program::Fetch(absl::Span<const Tensor> feeds,

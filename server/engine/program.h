@@ -69,6 +69,8 @@ class Program {
 
   const std::unique_ptr<Linker> linker_;
   const std::unique_ptr<Routine> routine_;
+  // Why a fetch cannot leave the process, if so. As in TensorFlow, the run's own errors come first.
+  const absl::Status unfetchable_;
 };
 
 }  // namespace kiln
