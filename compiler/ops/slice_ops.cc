@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
+#include <vector>
 
 #include "compiler/ops/array_support.h"
 #include "compiler/ops/op_context.h"
@@ -10,7 +11,8 @@
 namespace kiln {
 namespace {
 
-void LowerSlice(OpContext& op) {
+// Reads inputs 1 and 2. The result is meaningless unless the op is still ok().
+Dims BoxDims(OpContext& op) {
   const Value x = op.Input(0);
   const Dims begin = op.IntsInput(1);
   const Dims size = op.IntsInput(2);
@@ -22,10 +24,64 @@ void LowerSlice(OpContext& op) {
     fits = dims[axis] >= 0 && dims[axis] <= room;
   }
   if (!fits) {
-    return op.Invalid("expected a box inside %s, got begin %s and size %s", Print(x.type()),
-                      Print(begin), Print(size));
+    op.Invalid("expected a box inside %s, got begin %s and size %s", Print(x.type()), Print(begin),
+               Print(size));
   }
-  op.Output(0, Slice(x, begin, dims));
+  return dims;
+}
+
+void LowerSlice(OpContext& op) {
+  const Dims dims = BoxDims(op);
+  if (op.ok()) op.Output(0, Slice(op.Input(0), op.IntsInput(1), dims));
+}
+
+// Takes `dims` out of `x`, which has them already except along `axes`. There, the part starts at
+// `starts`, which are int64 scalars.
+Value SliceAt(Value x, DimSpan axes, absl::Span<const Value> starts, DimSpan dims) {
+  const Dims grid = Pick(dims, axes);
+  std::vector<Value> indices;
+  for (int i = 0; i < axes.size(); ++i) {
+    indices.push_back(starts[i] + Convert(Coordinates(x.builder(), grid, i), DType::kI64));
+  }
+  const Dims order = Join(axes, OtherAxes(x.rank(), axes));
+  Dims back(order.size());
+  for (int i = 0; i < order.size(); ++i) back[order[i]] = i;
+  return Transpose(Gather(Transpose(x, order), indices), back);
+}
+
+// The entries of `begin` that `moving` lists are zeros, and stand for those of the input `start`.
+// Gives these as int64 scalars, or nothing after an error.
+std::vector<Value> MovingStarts(OpContext& op) {
+  const Value start = op.Inputs("start")[0];
+  if (start.dims() != op.Input(1).dims()) {
+    op.Invalid("expected a begin of shape %s, got %s", Print(op.Input(1).dims()),
+               Print(start.type()));
+  }
+  std::vector<Value> starts;
+  for (const int64_t entry : op.Ints("moving")) {
+    if (entry < 0 || entry >= start.size()) op.Invalid("begin has no entry %d", entry);
+    if (!op.ok()) return {};
+    starts.push_back(Convert(IndexAxis(start, 0, entry), DType::kI64));
+  }
+  return starts;
+}
+
+void LowerSliceAt(OpContext& op) {
+  const Value x = op.Input(0);
+  const Dims dims = BoxDims(op);
+  const std::vector<Value> moving = MovingStarts(op);
+  if (!op.ok()) return;
+  Dims reach = dims;
+  Dims axes;
+  std::vector<Value> starts;
+  for (size_t i = 0; i < moving.size(); ++i) {
+    const int64_t axis = op.Ints("moving")[i];
+    CheckInRange(op, moving[i], x.dim(axis) - dims[axis] + 1, "begin");
+    if (std::exchange(reach[axis], x.dim(axis)) == x.dim(axis)) continue;  // It cannot move.
+    axes.push_back(axis);
+    starts.push_back(moving[i]);
+  }
+  op.Output(0, SliceAt(Slice(x, op.IntsInput(1), reach), axes, starts, dims));
 }
 
 // Of input 0, by inputs 1 to 3. Meaningless unless the op is still ok() afterwards.
@@ -40,6 +96,28 @@ Subscripted SubscriptInputs(OpContext& op) {
 void LowerStridedSlice(OpContext& op) {
   const Subscripted s = SubscriptInputs(op);
   op.Output(0, Reshape(Slice(op.Input(0), s.start, s.extent, s.stride), s.result));
+}
+
+void LowerStridedSliceAt(OpContext& op) {
+  const Value x = op.Input(0);
+  const Subscripted s = SubscriptInputs(op);
+  std::vector<Value> starts = MovingStarts(op);
+  if (!op.ok()) return;
+  Dims reach = s.extent;
+  Dims axes;
+  for (Value& start : starts) {
+    const int64_t axis = s.indexed[op.Ints("moving")[axes.size()]];
+    if (axis < 0 || std::ranges::count(axes, axis) > 0) return op.Invalid("only an index can move");
+    const int64_t n = reach[axis] = x.dim(axis);
+    op.Check((start >= -n) & (start < n),
+             absl::StrFormat("expected an index in [%d, %d) for axis %d of %s, got {}", -n, n, axis,
+                             Print(x.type())),
+             {start});
+    start = Select(start < 0, start + n, start);
+    axes.push_back(axis);
+  }
+  op.Output(0,
+            Reshape(SliceAt(Slice(x, s.start, reach, s.stride), axes, starts, s.extent), s.result));
 }
 
 // The converse of a non-empty slice: spreads `part` out along `axis`, to an extent of `size`.
@@ -183,6 +261,15 @@ constexpr OpDef kOps[] = {
     {"StridedSlice",
      "input: T, const begin: Index, const end: Index, const strides: Index -> output: T",
      kSubscriptAttrs, LowerStridedSlice},
+    // These two are made by compiler/partition/move_slices.cc.
+    {"_SliceAt", "input: T, const begin: Index, const size: Index, start: Index -> output: T",
+     "T: {any}; Index: {index}; moving: ints", LowerSliceAt},
+    {"_StridedSliceAt",
+     "input: T, const begin: Index, const end: Index, const strides: Index, start: Index, "
+     "shape stop: Index -> output: T",
+     "T: {any}; Index: {int16, index}; begin_mask: int = 0; end_mask: int = 0; "
+     "ellipsis_mask: int = 0; new_axis_mask: int = 0; shrink_axis_mask: int = 0; moving: ints",
+     LowerStridedSliceAt},
     {"TensorStridedSliceUpdate",
      "input: T, const begin: Index, const end: Index, const strides: Index, value: T -> output: T",
      kSubscriptAttrs, LowerTensorStridedSliceUpdate},

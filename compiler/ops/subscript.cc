@@ -24,6 +24,7 @@ class Resolver {
       return Invalid("expected at most one index per axis of %s, got %d", Print(x_),
                      x_.rank() - skipped);
     }
+    selection_.indexed.assign(size(), -1);
     for (int i = 0; i < size(); ++i) {
       if (Has("ellipsis_mask", i)) {
         TakeWhole(skipped);
@@ -79,6 +80,7 @@ class Resolver {
       return Invalid("expected an index in [%d, %d) for axis %d of %s, got %d", -n, n, next_axis(),
                      Print(x_), begin_[i]);
     }
+    selection_.indexed[i] = next_axis();
     Select(begin_[i] < 0 ? begin_[i] + n : begin_[i], 1, 1);
     return absl::OkStatus();
   }

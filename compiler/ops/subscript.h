@@ -11,7 +11,8 @@ struct Subscripted {
   Dims start;  // These three have one entry per axis of x.
   Dims extent;
   Dims stride;
-  Dims result;  // `extent`, without the indexed axes and with the new ones.
+  Dims result;   // `extent`, without the indexed axes and with the new ones.
+  Dims indexed;  // For each entry of the subscript: the axis that it indexes, or -1.
 };
 
 // `op` has the five masks, whose bit i says what entry i of the subscript is.

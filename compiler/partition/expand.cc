@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <string>
 #include <utility>
 
 #include "base/status.h"
@@ -37,6 +38,12 @@ bool AsksForGradients(const OpGraph& /*graph*/, const OpNode& node) {
   return node.op == "Gradients";
 }
 
+bool MayMove(const OpGraph& graph, const OpNode& node) {
+  if (node.inputs.size() < 2) return false;
+  const std::string& begin = graph.node(node.inputs[1].node).op;
+  return (node.op == "Slice" && begin != "Const") || (node.op == "StridedSlice" && begin == "Pack");
+}
+
 struct GraphRewrite {
   bool (*wanted)(const OpGraph&, const OpNode&);
   absl::Status (*apply)(GraphEditor&);
@@ -49,6 +56,7 @@ constexpr GraphRewrite kRewrites[] = {
     {YieldsReference, ReadReferences},
     {EntersFrame, CloseFrames, kMaxFrameNesting},  // A loop's test may hold loops too.
     {AsksForGradients, Differentiate, kMaxDerivativeOrder},
+    {MayMove, MoveSlices},
 };
 
 }  // namespace

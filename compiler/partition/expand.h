@@ -27,4 +27,7 @@ absl::Status ReadReferences(GraphEditor& graph);
 // Turns each outermost Enter .. Exit frame into a first test and a _Loop.
 absl::Status CloseFrames(GraphEditor& graph);
 
+// Lets each slice whose start is computed at run time, and decides no shape, take it as data.
+absl::Status MoveSlices(GraphEditor& graph);
+
 }  // namespace kiln
