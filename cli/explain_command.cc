@@ -34,6 +34,8 @@ std::string Reason(const OpGraph& graph, const Partition& partition, const Bound
     case Boundary::Reason::kHostOp:
       return absl::StrFormat("%s runs on the host",
                              partition.clusters[boundary.from].is_host ? producer : consumer);
+    case Boundary::Reason::kForced:
+      return absl::StrFormat("%s and %s differ in _cluster", producer, consumer);
     case Boundary::Reason::kOtherCondition:
       return absl::StrFormat("%s runs in fewer cases than %s", consumer, producer);
     case Boundary::Reason::kOtherDevice:

@@ -50,6 +50,12 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 - The crosses refuse sparse features whose rows are out of order, and the parsers a key that is asked
   for twice.
 - `PyFunc`, `PyFuncStateless` and `EagerPyFunc` are refused: a graph does not hold their code.
+- A list, tensor array, stack or map holds at most 16,777,216 elements. A list's `element_shape` binds
+  every element that is scattered into it. Only the V3 forms of the `TensorArray` ops are supported.
+- `RaggedTensorFromVariant` gives whole row splits for three or more axes, where TensorFlow's
+  stop short.
+- `Print` and `PrintV2` write to the standard error of `kilnd` or `kiln`, whatever stream they name,
+  and refuse `file://`.
 - `CumulativeLogsumexp` propagates NaN.
 - `TopK` always sorts, and ranks NaN above every number, as `NthElement` does.
 - What TensorFlow leaves uninitialised is zero: the rows that `DynamicStitch` skips, and a sparse

@@ -14,6 +14,9 @@
 // it returns from a host op. Stages are coarser than wait sets on purpose. A model reads hundreds
 // of variables, and should be one cluster after all of them, not one after each.
 //
+// A host op, and a cluster that `_cluster` forces, is *closed*: nothing else joins it. A path that
+// returns from a forced cluster gains a stage too.
+//
 // A graph that changes device n times has wait sets of up to n clusters, so they are kept as vector
 // clocks. Clusters are dealt into chains, in which each waits for the one before it. A wait set
 // then holds a prefix of every chain, and is the list of those prefixes' lengths.
@@ -65,6 +68,7 @@ struct Group {
   int stage;
   size_t facts;  // In its condition.
   bool is_host;
+  bool is_closed;
   int chain = 0;
   int length = 0;  // Of its chain, up to and including it.
   std::vector<int> ops;
@@ -79,8 +83,10 @@ class Grouping {
         conditions_(FindConditions(graph, late_feeds)),
         owners_(graph.ops.size(), kNone),
         from_data_(graph.ops.size()) {
-    for (int op = 0; op < graph.ops.size(); ++op) {
-      if (!placement[op].is_constant()) Assign(op, graph.ops[op].inputs);
+    for (int op = 0, end = 0; op < ops_.size(); op = end) {
+      end = op + 1;
+      while (end < ops_.size() && IsForced(op) && ops_[end].forced == ops_[op].forced) ++end;
+      if (!placement[op].is_constant()) Assign(op, end);
     }
     for (const Edge& demand : graph.demands) EnsureOwner(demand.producer);
     SortGroups();
@@ -100,29 +106,39 @@ class Grouping {
     if (ops_[edge.producer].is_host || ops_[user].is_host) return kHostOp;
     if (placement_[edge.producer].device != placement_[user].device) return kOtherDevice;
     if (edge.use == InputUse::kConstant && from_data_[edge.producer]) return kShapeFromData;
+    if (IsForced(edge.producer) || IsForced(user)) return kForced;
     return conditions_[edge.producer] != conditions_[user] ? kOtherCondition : kLongerWait;
   }
 
  private:
-  void Assign(int op, absl::Span<const Edge> inputs) {
+  bool IsForced(int op) const { return ops_[op].forced != kNone; }
+
+  // Puts the ops from `first` up to `end` in one cluster.
+  void Assign(int first, int end) {
     WaitSet waits;
     int stage = 0;
-    from_data_[op] = ops_[op].is_host;
-    for (const Edge& edge : inputs) {
-      if (edge.carries_data() && (edge.is_fed() || from_data_[edge.producer])) {
-        from_data_[op] = true;
-      }
-      if (edge.is_fed() || Copies(op, edge)) continue;
-      EnsureOwner(edge.producer);
-      const Group& source = groups_[owners_[edge.producer]];
-      waits.Add(source.waits);
-      stage = std::max(stage, source.stage + (source.is_host && !ops_[op].is_host ? 1 : 0));
-      const Boundary::Reason reason = ReasonFor(edge, op);
-      if (reason == Boundary::Reason::kOtherDevice || reason == Boundary::Reason::kShapeFromData) {
-        waits.Add(source.chain, source.length);
+    const bool is_closed = ops_[first].is_host || IsForced(first);
+    for (int op = first; op < end; ++op) {
+      from_data_[op] = ops_[op].is_host;
+      for (const Edge& edge : ops_[op].inputs) {
+        if (edge.carries_data() && (edge.is_fed() || from_data_[edge.producer])) {
+          from_data_[op] = true;
+        }
+        if (edge.is_fed() || edge.producer >= first || Copies(op, edge)) continue;
+        EnsureOwner(edge.producer);
+        const Group& source = groups_[owners_[edge.producer]];
+        waits.Add(source.waits);
+        stage = std::max(stage, source.stage + (source.is_closed && !is_closed ? 1 : 0));
+        using enum Boundary::Reason;
+        const Boundary::Reason reason = ReasonFor(edge, op);
+        if (reason == kOtherDevice || reason == kShapeFromData) {
+          waits.Add(source.chain, source.length);
+        }
       }
     }
-    Join(op, waits, stage);
+    Join(first, waits, stage);
+    for (int op = first + 1; op < end; ++op)
+      groups_[owners_[op] = owners_[first]].ops.push_back(op);
   }
 
   // A constant has no cluster of its own until something needs it that cannot copy it.
@@ -133,14 +149,15 @@ class Grouping {
   void Join(int op, const WaitSet& waits, int stage) {
     const int device = placement_[op].device;
     const bool is_host = ops_[op].is_host;
+    const bool is_closed = is_host || IsForced(op);
     const auto next = static_cast<int>(groups_.size());
     owners_[op] =
-        is_host
+        is_closed
             ? next
             : positions_.try_emplace({device, waits, stage, conditions_[op]}, next).first->second;
     if (owners_[op] == next) {
-      Group& group =
-          groups_.emplace_back(Group{device, waits, stage, conditions_[op].size(), is_host});
+      Group& group = groups_.emplace_back(
+          Group{device, waits, stage, conditions_[op].size(), is_host, is_closed});
       if (!is_host) group.length = ++chain_lengths_[group.chain = ChainEndingIn(waits)];
     }
     groups_[owners_[op]].ops.push_back(op);
@@ -156,8 +173,8 @@ class Grouping {
 
   void SortGroups() {
     std::ranges::stable_sort(groups_, {}, [](const Group& group) {
-      // The host ops of a stage come last, and keep the graph's order.
-      if (group.is_host) return std::tuple(group.stage, true, 0, size_t{0}, 0);
+      // The closed groups of a stage come last, and keep the graph's order.
+      if (group.is_closed) return std::tuple(group.stage, true, 0, size_t{0}, 0);
       return std::tuple(group.stage, false, group.waits.size(), group.facts, group.device);
     });
     for (int i = 0; i < groups_.size(); ++i) {

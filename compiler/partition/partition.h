@@ -18,6 +18,7 @@ struct Boundary {
     kHostOp,          // One of the two is a host op.
     kOtherDevice,     // The two are on different devices.
     kShapeFromData,   // A value computed at run time decides a shape in the later one.
+    kForced,          // A `_cluster` attribute names the members of one of the two.
     kOtherCondition,  // The later one may be dead, or lack a late feed, when the earlier one runs.
     kLongerWait,      // The later one waits for work that the earlier one does not need.
   };

@@ -33,10 +33,11 @@ struct NeededOp {
   bool is_host;
   int num_outputs;
   absl::InlinedVector<Edge, 2> inputs;  // Data, then control.
+  int forced = -1;                      // The cluster that ForceClusters has put it in, if any.
 };
 
 struct PrunedGraph {
-  std::vector<NeededOp> ops;  // In graph order, so each is after its inputs.
+  std::vector<NeededOp> ops;  // Each is after its inputs.
   std::vector<Edge> demands;  // For the fetches and targets. None is fed.
 };
 

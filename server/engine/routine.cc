@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "compiler/partition/cluster.h"
 #include "compiler/partition/expand.h"
+#include "compiler/partition/force_clusters.h"
 #include "server/engine/cluster_step.h"
 #include "server/engine/cost_model.h"
 #include "server/engine/host_step.h"
@@ -25,6 +26,7 @@ absl::StatusOr<std::unique_ptr<Routine>> Routine::Create(Linker& linker,
   pins.group = std::move(groups);
 
   KILN_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(*expanded.graph, expanded.cut));
+  if (!options.late_feeds) KILN_RETURN_IF_ERROR(ForceClusters(*expanded.graph, pruned, pins));
   Placement placement = PlaceBesideNeighbours(pruned, pins);
   std::unique_ptr<Routine> routine(
       new Routine(linker, std::move(expanded), options.scope,

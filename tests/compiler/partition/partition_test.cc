@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/partition/cluster.h"
+#include "compiler/partition/force_clusters.h"
 #include "compiler/partition/pins.h"
 #include "compiler/partition/place.h"
 #include "compiler/partition/prune.h"
@@ -34,9 +35,9 @@ struct Request {
 absl::StatusOr<Partition> Split(const TestGraph& graph, const Request& request) {
   KILN_ASSIGN_OR_RETURN(const Cut cut,
                         FindCut(*graph, request.feeds, request.fetches, request.targets));
-  KILN_ASSIGN_OR_RETURN(const Pins pins,
-                        ResolvePins(*graph, kDevices, request.place, request.soft));
-  KILN_ASSIGN_OR_RETURN(const PrunedGraph pruned, Prune(*graph, cut));
+  KILN_ASSIGN_OR_RETURN(Pins pins, ResolvePins(*graph, kDevices, request.place, request.soft));
+  KILN_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(*graph, cut));
+  KILN_RETURN_IF_ERROR(ForceClusters(*graph, pruned, pins));
   const Placement placement = PlaceBesideNeighbours(pruned, pins);
   return FormClusters(pruned,
                       request.costs ? Spread(pruned, pins, placement, *request.costs) : placement);
@@ -250,6 +251,46 @@ TEST(ClusterTest, CopesWithADeepGraphThatKeepsChangingDevice) {
   ASSERT_OK_AND_ASSIGN(const Partition partition,
                        Split(graph, {{"x"}, {absl::StrCat(kDepth - 1)}}));
   EXPECT_EQ(partition.clusters.size(), kDepth);
+}
+
+AttrMap In(const std::string& cluster, AttrMap attrs = {}) {
+  attrs["_cluster"] = cluster;
+  return attrs;
+}
+
+TEST(ForcedClusterTest, HoldsItsNodesAndNoOthers) {
+  TestGraph graph;
+  graph.Input("x").Op("a", "Neg", {"x"}, In("F")).Op("b", "Neg", {"x"}).Op("c", "Neg", {"a"});
+  graph.Const("k", Floats({}, {1})).Op("d", "Mul", {"b", "k"}, In("F"));
+  graph.Op("e", "Mul", {"c", "d"}, In("G"));
+  EXPECT_THAT(Clusters(graph, {{"x"}, {"e"}}), ElementsAre("0: b", "0: k a d", "0: c", "0: e"));
+  EXPECT_THAT(Clusters(graph, {{"x"}, {"a", "d"}, {}, {{"a", "Device1"}, {"b", "Device0"}}}),
+              ElementsAre("0: b", "1: k a d"));
+}
+
+TEST(ForcedClusterTest, JoinsWhatWouldWaitApart) {
+  TestGraph graph;
+  graph.Input("x").On("Device0").Op("a", "Neg", {"x"});
+  graph.On("Device1").Op("b", "Neg", {"x"}, In("F")).Op("c", "Mul", {"a", "b"}, In("F"));
+  EXPECT_THAT(Clusters(graph, {{"x"}, {"c"}}), ElementsAre("0: a", "1: b c"));
+}
+
+TEST(ForcedClusterTest, RefusesWhatCannotBeOneCluster) {
+  TestGraph graph;
+  graph.Input("x", DType::kI32).Input("p", DType::kBool).Op("a", "Neg", {"x"}, In("F", kInt));
+  graph.Op("b", "Neg", {"a"}, kInt).Op("cycle", "Neg", {"b"}, In("F", kInt));
+  graph.Op("shape", "Reshape", {"x", "a"}, In("F", kInt)).Op("c", "Neg", {"x"}, In("F", kInt));
+  graph.Op("s", "Switch", {"x", "p"}, kInt).Op("branch", "Neg", {"s"}, In("F", kInt));
+  graph.Op("odd", "Neg", {"x"}, {{"_cluster", true}});
+  const auto refusal = [&](const char* fetch, const std::vector<PlacementRule>& place = {}) {
+    return Split(graph, {{"x", "p"}, {"a", fetch}, {}, place});
+  };
+  EXPECT_THAT(refusal("cycle"), StatusIs(kInvalidArgument, R"("F" forms a cycle: it needs "b")"));
+  EXPECT_THAT(refusal("shape"), StatusIs(kInvalidArgument, "decides a shape"));
+  EXPECT_THAT(refusal("branch"), StatusIs(kInvalidArgument, "another branch"));
+  EXPECT_THAT(refusal("odd"), StatusIs(kInvalidArgument, "to be a string"));
+  EXPECT_THAT(refusal("c", {{"a", "Device0"}, {"c", "Device1"}}),
+              StatusIs(kInvalidArgument, "different devices"));
 }
 
 }  // namespace
