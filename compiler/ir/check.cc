@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -13,6 +14,13 @@ namespace {
 constexpr absl::string_view kOriginPayload = "kiln/origin";
 constexpr int64_t kMaxElementsShown = 64;
 
+// A lone string is a piece of the message, as in an Assert, and goes without quotes.
+std::string Show(const Tensor& detail) {
+  if (detail.dtype() == DType::kString && detail.size() == 1)
+    return absl::Utf8SafeCEscape(detail.StringAt(0));
+  return PrintElements(detail, kMaxElementsShown);
+}
+
 }  // namespace
 
 absl::Status CheckFailure(const Node& check, absl::Span<const Tensor> details) {
@@ -21,7 +29,7 @@ absl::Status CheckFailure(const Node& check, absl::Span<const Tensor> details) {
   for (absl::string_view piece : absl::StrSplit(
            check.attrs.message, absl::MaxSplits("{}", static_cast<int>(details.size())))) {
     absl::StrAppend(&message, piece);
-    if (next < details.size()) message += PrintElements(details[next++], kMaxElementsShown);
+    if (next < details.size()) message += Show(details[next++]);
   }
   absl::Status status(check.attrs.code, message);
   status.SetPayload(kOriginPayload, absl::Cord(absl::StrCat(check.origin)));

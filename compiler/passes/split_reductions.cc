@@ -6,15 +6,25 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kLongest = 16384;  // Of the reductions left whole.
-constexpr int64_t kLargestBlock = 4096;
-constexpr int64_t kSmallestBlock = 64;
+struct BlockSizes {
+  int64_t longest;  // Of the reductions left whole.
+  int64_t largest;
+  int64_t smallest;
+};
+
+// Along memory, a sum has a running total in each of many lanes. Across it there is only one, which
+// drifts sooner.
+BlockSizes SizesFor(Prim combiner, Value x, DimSpan axes) {
+  const bool along_memory = NumElements(DimSpan(x.dims()).subspan(axes.back() + 1)) == 1;
+  const bool drifts = combiner == Prim::kAdd && x.dtype() == DType::kF32 && !along_memory;
+  return drifts ? BlockSizes{512, 256, 16} : BlockSizes{16384, 4096, 64};
+}
 
 // A block that divides the reduced axes evenly, so that each block is a view of the operand.
-int64_t EvenBlock(DimSpan extents) {
+int64_t EvenBlock(DimSpan extents, int64_t largest) {
   int64_t block = 1;
   for (size_t i = extents.size(); i-- > 0;) {
-    int64_t factor = std::min(extents[i], kLargestBlock / block);
+    int64_t factor = std::min(extents[i], largest / block);
     while (extents[i] % factor != 0) --factor;
     block *= factor;
     if (factor != extents[i]) break;
@@ -25,13 +35,15 @@ int64_t EvenBlock(DimSpan extents) {
 Value ReduceInBlocks(Prim combiner, Value x, DimSpan axes) {
   const Dims extents = Pick(x.dims(), axes);
   const int64_t length = NumElements(extents);
-  if (length <= kLongest) return Reduce(combiner, x, axes);
+  if (axes.empty()) return x;
+  const BlockSizes sizes = SizesFor(combiner, x, axes);
+  if (length <= sizes.longest) return Reduce(combiner, x, axes);
 
   const Dims others = OtherAxes(x.rank(), axes);
   const Dims kept = Pick(x.dims(), others);
   const Value rows = Reshape(Transpose(x, Join(others, axes)), Join(kept, {length}));
-  const int64_t even = EvenBlock(extents);
-  const int64_t block = even >= kSmallestBlock ? even : kLargestBlock;
+  const int64_t even = EvenBlock(extents, sizes.largest);
+  const int64_t block = even >= sizes.smallest ? even : sizes.largest;
   const int64_t covered = length / block * block;
 
   // The block number goes first, so that the partial results keep their innermost axis.

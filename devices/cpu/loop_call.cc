@@ -9,6 +9,7 @@ namespace kiln {
 namespace {
 
 constexpr int64_t kMaxUnrolledTaps = 25;
+constexpr double kLongSum = 512;
 constexpr int kCostOfLongChain = 40;
 
 // How many of the accesses that are `wanted` would gather with `axis` across the lanes.
@@ -31,8 +32,9 @@ bool PutLanesOnReducedLoop(const Kernel& kernel, const Axis& columns, Nest& redu
            CountGathers(axis, units, inside);
   };
   const auto best = std::ranges::min_element(reduced, {}, cost);
-  // Then the lanes must still be combined, for each result.
-  if (cost(*best) + 8.0 / static_cast<double>(Iterations(reduced)) >= cost(columns)) return false;
+  // Then the lanes must still be combined, for each result. A long sum gains accuracy by it.
+  const auto length = static_cast<double>(Iterations(reduced));
+  if (cost(*best) + (length > kLongSum ? 0 : 8 / length) > cost(columns)) return false;
   std::rotate(best, best + 1, reduced.end());
   return true;
 }

@@ -80,6 +80,14 @@ TEST_P(LargeShapeTest, LongSumsStayAccurate) {
   }
 }
 
+TEST_P(LargeShapeTest, ASumOfEqualTermsDoesNotDrift) {
+  for (const Dims& axes : {Dims{0}, Dims{0, 1}}) {
+    Network net;
+    const Value x = BroadcastTo(net.Input({}) * 0 + 0.1, {1'000'000, 2});
+    EXPECT_TRUE(net.Agrees(*device_, ReduceSum(x, axes), 1e-5));
+  }
+}
+
 KILN_FOR_EACH_ISA(LargeShapeTest);
 
 TEST(CpuDeviceTest, ANewBatchSizeCompilesNothing) {
