@@ -1,6 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 
-kiln_library(kiln_cli PUBLIC kiln_models PRIVATE kiln_client kiln_formats)
+kiln_library(kiln_cli PUBLIC kiln_models PRIVATE kiln_client kiln_formats kiln_proto)
 
 add_executable(kiln kiln_main.cc)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")

@@ -46,6 +46,13 @@ struct CheckFlags {
 };
 absl::Status CheckCommand(const CheckFlags& flags);
 
+struct PartitionFlags {
+  JobFlags job;
+  EngineOptions engine;
+  std::string out;
+};
+absl::Status PartitionCommand(const PartitionFlags& flags);
+
 struct HealthFlags {
   std::string server;
   double timeout_seconds = 3;

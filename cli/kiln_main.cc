@@ -130,6 +130,21 @@ void AddCheck(CLI::App& app, CheckFlags& flags, absl::Status& outcome) {
   command.callback([&] { outcome = CheckCommand(flags); });
 }
 
+void AddPartition(CLI::App& app, PartitionFlags& flags, absl::Status& outcome) {
+  CLI::App& command =
+      *app.add_subcommand("partition", "Write a GraphDef in which each cluster is a function");
+  command.add_option("MODEL", flags.job.model, "A GraphDef")->required()->type_name("");
+  command.add_option("--out", flags.out, "The binary GraphDef to write")
+      ->type_name("FILE")
+      ->required();
+  AddRepeated(command, "--fetch", "NAME", flags.job.fetches, "Keep a tensor [the graph's outputs]");
+  AddRepeated(command, "--target", "NODE", flags.job.targets, "Keep a node that is run for effect");
+  AddRepeated(command, "--place", "GLOB=DEVICE", flags.job.place, "Pin nodes by name");
+  AddEngineFlags(command, flags.engine);
+  command.footer("Example: kiln partition model.pb --place 'head/*=Device1' --out split.pb");
+  command.callback([&] { outcome = PartitionCommand(flags); });
+}
+
 void AddHealth(CLI::App& app, HealthFlags& flags, absl::Status& outcome) {
   CLI::App& command = *app.add_subcommand("health", "Succeed if a kilnd is serving");
   command.add_option("--server", flags.server, "The kilnd to ask")
@@ -153,12 +168,14 @@ int Main(int argc, char** argv) {
   ModelFlags inspected;
   ExplainFlags explain;
   CheckFlags check;
+  PartitionFlags partition;
   HealthFlags health;
   AddRun(app, run, outcome);
   AddBench(app, bench, outcome);
   AddInspect(app, inspected, outcome);
   AddExplain(app, explain, outcome);
   AddCheck(app, check, outcome);
+  AddPartition(app, partition, outcome);
   AddHealth(app, health, outcome);
   try {
     app.parse(argc, argv);

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -51,6 +52,29 @@ constexpr char kPrinted[] =
 
 TEST_F(CliTest, PrintsTheOutputsOfALiteral) {
   EXPECT_EQ(Succeeds("run --feed 'x=[[1,2], [3,4]]' model.pbtxt"), kPrinted);
+}
+
+TEST_F(CliTest, PartitionWritesAGraphThatRunsAlike) {
+  std::ofstream(Path("model.pbtxt"), std::ios::app) << R"(
+    node { name: "axis" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
+           attr { key: "value" value { tensor { dtype: DT_INT32 } } } }
+    node { name: "halves" op: "Split" input: [ "axis", "head/y", "^head/check" ]
+           attr { key: "T" value { type: DT_FLOAT } } attr { key: "num_split" value { i: 2 } } }
+    node { name: "head/check" op: "CheckNumerics" input: "x"
+           attr { key: "T" value { type: DT_FLOAT } } attr { key: "message" value { s: "odd" } } }
+    node { name: "w" op: "VariableV2" attr { key: "dtype" value { type: DT_FLOAT } }
+           attr { key: "shape" value { shape {} } } })";
+  Succeeds(
+      "partition model.pbtxt --fetch halves:1 --place '*=Device0' --place 'head/*=Device1' "
+      "--out split.pb");
+  EXPECT_THAT(Read("stderr"), HasSubstr("clusters as functions: 3"));
+  EXPECT_THAT(Read("split.pb"), HasSubstr("cluster_2"));
+  const std::string run = "run split.pb --fetch halves:1 --feed ";
+  EXPECT_THAT(Succeeds(run + "'x=[[1,2],[3,4]]'"), HasSubstr("[[-43]]"));
+  Save("nan.npy", MakeTensor(DType::kF32, {2, 2}, {std::nan(""), 2, 3, 4}));
+  ExpectFailure(run + "x=nan.npy", "odd : Tensor had NaN");
+  ExpectFailure("partition model.pbtxt --fetch w --out no.pb", "reference variables");
+  EXPECT_FALSE(std::filesystem::exists(Path("no.pb")));
 }
 
 TEST_F(CliTest, EngineFlagsReachTheEngine) {
