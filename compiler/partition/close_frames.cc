@@ -142,6 +142,7 @@ class FrameCloser {
   // What the turn's copy of the head, or else of the body, reads for `value`.
   absl::StatusOr<Endpoint> InTurn(Endpoint value, bool in_head) {
     if (IsIn(value.node, Part::kSwitch)) {
+      if (value.port > 1) return NoSuchOutput(graph_[value.node], value.port, 2);
       if (value.port == 0)
         return Unsupported(value.node, "anything but an Exit after a loop's end");
       value = graph_[value.node].inputs[0];

@@ -39,6 +39,8 @@ bool PassesThrough(const Function& function, size_t i) {
   for (const OpNode* node = &function.graph->node(value.node);
        node->op == "Identity" && node->inputs.size() == 1 && node->inputs[0].node < value.node;
        node = &function.graph->node(value.node)) {
+    // With no targets, a control edge is all that makes an effect happen.
+    if (!node->control_inputs.empty() && function.targets.empty()) return false;
     value = node->inputs[0];
   }
   return value == function.args[i];
@@ -68,6 +70,23 @@ std::vector<bool> ChangingVariables(const Function& cond, const Function& body,
   }
   for (size_t i = 0; i < needed.size(); ++i) needed[i] = needed[i] && !PassesThrough(body, i);
   return needed;
+}
+
+// TensorFlow prunes no effect from a function that is called by name. Those among Switches may be
+// dead or in a frame, so they cannot be targets.
+std::shared_ptr<const Function> WithEveryEffect(Function function) {
+  const OpGraph& body = *function.graph;
+  std::vector<OpId> effects;
+  bool switches = false;
+  for (OpId id = 0; id < body.size(); ++id) {
+    const absl::StatusOr<BoundOp> op = Bind(body.node(id));
+    if (!op.ok()) continue;
+    switches |= op->Has(kRoutesDeadness);
+    const bool writes = op->outputs.empty() && !op->inputs.empty();  // Or asserts.
+    if (writes || op->Has(kStateful)) effects.push_back(id);
+  }
+  if (!switches) function.targets = std::move(effects);
+  return std::make_shared<const Function>(std::move(function));
 }
 
 class Inliner {
@@ -146,7 +165,8 @@ class Inliner {
 
   absl::Status Inline(OpId id, const FunctionRef& ref) {
     OpNode& call = graph_[id];
-    KILN_ASSIGN_OR_RETURN(const auto function, Instantiate(graph_.library(), ref));
+    KILN_ASSIGN_OR_RETURN(auto function, Instantiate(graph_.library(), ref));
+    if (call.op == ref.name && function->targets.empty()) function = WithEveryEffect(*function);
     if (call.inputs.size() != function->args.size()) {
       return Invalid("expected %d inputs, got %d", function->args.size(), call.inputs.size());
     }
@@ -295,7 +315,16 @@ class Inliner {
       loop[step].inputs.push_back(arg);
       loop[test].inputs.push_back(changes ? next.back() : arg);
     }
+    // The test may read a variable that the body writes, as a target or on the way to a result.
     if (!body->targets.empty()) loop[test].control_inputs = {step};
+    if (body->targets.empty() &&
+        std::ranges::count(op.inputs, DType::kResource, &Port::dtype) > 0) {
+      for (Endpoint value : next) {
+        const OpId made = loop.Add(IdentityNode(absl::StrCat(node.name, "/_next", value.port),
+                                                op.inputs[value.port].dtype, value));
+        loop[test].control_inputs.push_back(made);
+      }
+    }
     const OpId go = loop.Add(to_bool(test));
     KILN_ASSIGN_OR_RETURN(OpNode rotated,
                           std::move(loop).Finish(node.name + "/_loop", {first_go}, {go}, next, {}));

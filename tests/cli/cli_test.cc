@@ -67,7 +67,7 @@ TEST_F(CliTest, PartitionWritesAGraphThatRunsAlike) {
   Succeeds(
       "partition model.pbtxt --fetch halves:1 --place '*=Device0' --place 'head/*=Device1' "
       "--out split.pb");
-  EXPECT_THAT(Read("stderr"), HasSubstr("clusters as functions: 3"));
+  EXPECT_THAT(Read("stderr"), HasSubstr("clusters as functions: 4"));
   EXPECT_THAT(Read("split.pb"), HasSubstr("cluster_2"));
   const std::string run = "run split.pb --fetch halves:1 --feed ";
   EXPECT_THAT(Succeeds(run + "'x=[[1,2],[3,4]]'"), HasSubstr("[[-43]]"));

@@ -146,6 +146,26 @@ TEST_F(ControlFlowTest, AnEndlessLoopCanBeInterrupted) {
               StatusIs(absl::StatusCode::kCancelled));
 }
 
+TEST_F(ControlFlowTest, AnEffectOnAnUnchangedVariableHappensBeforeEachTest) {
+  Load(kVariable + R"(
+    def More(handle, limit) -> more
+      seen = ReadVariableOp(handle)
+      more = Less(seen, limit)
+    def Bump(handle, limit) -> handle, same
+      one = 1
+      bump = AssignAddVariableOp(handle, one)
+      same = Identity(limit, ^bump)
+    def Count(handle, x) -> x
+      store = AssignVariableOp(handle, x)
+    loop = While(v, n) cond=@More body=@Bump T=resource,int32
+    counted = Count(v, n))");
+  Run(0, {}, {"reset"});
+  EXPECT_THAT(Run(5, {"loop:1"}), ElementsAre(5));
+  EXPECT_THAT(Run(0, {"value"}), ElementsAre(5));
+  Run(8, {"counted"});
+  EXPECT_THAT(Run(0, {"value"}), ElementsAre(8));
+}
+
 TEST_F(ControlFlowTest, ClustersSpanCalls) {
   Load(R"(
     def Twice(x) -> y

@@ -28,6 +28,11 @@ Words Split(absl::string_view text, absl::string_view separators) {
 Attr ParseAttr(const std::string& text, DType usual) {
   if (text[0] == '@') return FunctionRef{text.substr(1)};
   if (text == "true") return true;
+  if (absl::StrContains(text, ',')) {
+    std::vector<DType> dtypes;
+    for (const std::string& name : Split(text, ",")) dtypes.push_back(ParseDType(name).value());
+    return dtypes;
+  }
   if (const std::optional<DType> dtype = ParseDType(text)) return *dtype;
   if (int64_t count = 0; absl::SimpleAtoi(text, &count)) return std::vector(count, usual);
   return text;
