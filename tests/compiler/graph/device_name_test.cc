@@ -7,7 +7,7 @@
 namespace kiln {
 namespace {
 
-const DeviceName kDevices[] = {{"CPU", 0}, {"CPU", 1}, {"GPU", 0}};
+std::vector<DeviceName> Devices() { return {{"CPU", 0}, {"CPU", 1}, {"GPU", 0}}; }
 
 TEST(DeviceNameTest, MatchesPartialNames) {
   const std::pair<const char*, DeviceSet> cases[] = {
@@ -28,21 +28,21 @@ TEST(DeviceNameTest, MatchesPartialNames) {
       {"/device:TPU:0", 0},
   };
   for (const auto& [pattern, expected] : cases) {
-    ASSERT_OK_AND_ASSIGN(const DeviceSet matches, MatchDevices(pattern, kDevices));
+    ASSERT_OK_AND_ASSIGN(const DeviceSet matches, MatchDevices(pattern, Devices()));
     EXPECT_EQ(matches, expected) << pattern;
   }
 }
 
 TEST(DeviceNameTest, RefusesMalformedNames) {
   for (const char* pattern : {"cpu", "/cpu:", "/cpu:-1", "/cpu:0:0", "/task:x", "Device", "/:0"}) {
-    EXPECT_THAT(MatchDevices(pattern, kDevices),
+    EXPECT_THAT(MatchDevices(pattern, Devices()),
                 StatusIs(absl::StatusCode::kInvalidArgument, pattern));
   }
 }
 
 TEST(DeviceNameTest, AFullNameMatchesOnlyItsDevice) {
   for (int i = 0; i < 3; ++i) {
-    EXPECT_EQ(MatchDevices(FullName(kDevices[i]), kDevices).value(), OnlyDevice(i));
+    EXPECT_EQ(MatchDevices(FullName(Devices()[i]), Devices()).value(), OnlyDevice(i));
   }
 }
 

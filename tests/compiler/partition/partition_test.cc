@@ -20,8 +20,8 @@ using testing::Field;
 using testing::IsEmpty;
 using Names = std::vector<std::string>;
 
-const DeviceName kDevices[] = {{"CPU", 0}, {"CPU", 1}};
-const AttrMap kInt = {{"T", DType::kI32}};
+std::vector<DeviceName> Devices() { return {{"CPU", 0}, {"CPU", 1}}; }
+AttrMap IntAttrs() { return {{"T", DType::kI32}}; }
 
 struct Request {
   Names feeds;
@@ -35,7 +35,7 @@ struct Request {
 absl::StatusOr<Partition> Split(const TestGraph& graph, const Request& request) {
   KILN_ASSIGN_OR_RETURN(const Cut cut,
                         FindCut(*graph, request.feeds, request.fetches, request.targets));
-  KILN_ASSIGN_OR_RETURN(Pins pins, ResolvePins(*graph, kDevices, request.place, request.soft));
+  KILN_ASSIGN_OR_RETURN(Pins pins, ResolvePins(*graph, Devices(), request.place, request.soft));
   KILN_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(*graph, cut));
   KILN_RETURN_IF_ERROR(ForceClusters(*graph, pruned, pins));
   const Placement placement = PlaceBesideNeighbours(pruned, pins);
@@ -224,7 +224,7 @@ TEST(ClusterTest, OnlyAShapeComputedFromDataEndsACluster) {
   TestGraph graph;
   graph.Input("x").Input("n", DType::kI32).Op("shape", "Shape", {"x"});
   graph.Op("from_shape", "Reshape", {"x", "shape"}).Op("from_feed", "Reshape", {"x", "n"});
-  graph.Op("minus", "Neg", {"n"}, kInt).Op("from_data", "Reshape", {"x", "minus"});
+  graph.Op("minus", "Neg", {"n"}, IntAttrs()).Op("from_data", "Reshape", {"x", "minus"});
   EXPECT_THAT(Clusters(graph, {{"x"}, {"from_shape"}}), ElementsAre("0: shape from_shape"));
   EXPECT_THAT(Clusters(graph, {{"x", "n"}, {"from_feed"}}), ElementsAre("0: from_feed; key n:0"));
   const Request request{{"x", "n"}, {"from_data"}};
@@ -236,7 +236,9 @@ TEST(ClusterTest, OnlyAShapeComputedFromDataEndsACluster) {
 TEST(ClusterTest, AShapeFromAnotherClusterJoinsTheKey) {
   TestGraph graph;
   graph.Input("x").On("Device0").Op("shape", "Shape", {"x"});
-  graph.On("Device1").Op("same", "Identity", {"shape"}, kInt).Op("y", "Reshape", {"x", "same"});
+  graph.On("Device1")
+      .Op("same", "Identity", {"shape"}, IntAttrs())
+      .Op("y", "Reshape", {"x", "same"});
   EXPECT_THAT(Clusters(graph, {{"x"}, {"y"}}), ElementsAre("0: shape", "1: same y; key shape:0"));
 }
 
@@ -277,10 +279,11 @@ TEST(ForcedClusterTest, JoinsWhatWouldWaitApart) {
 
 TEST(ForcedClusterTest, RefusesWhatCannotBeOneCluster) {
   TestGraph graph;
-  graph.Input("x", DType::kI32).Input("p", DType::kBool).Op("a", "Neg", {"x"}, In("F", kInt));
-  graph.Op("b", "Neg", {"a"}, kInt).Op("cycle", "Neg", {"b"}, In("F", kInt));
-  graph.Op("shape", "Reshape", {"x", "a"}, In("F", kInt)).Op("c", "Neg", {"x"}, In("F", kInt));
-  graph.Op("s", "Switch", {"x", "p"}, kInt).Op("branch", "Neg", {"s"}, In("F", kInt));
+  graph.Input("x", DType::kI32).Input("p", DType::kBool).Op("a", "Neg", {"x"}, In("F", IntAttrs()));
+  graph.Op("b", "Neg", {"a"}, IntAttrs()).Op("cycle", "Neg", {"b"}, In("F", IntAttrs()));
+  graph.Op("shape", "Reshape", {"x", "a"}, In("F", IntAttrs()))
+      .Op("c", "Neg", {"x"}, In("F", IntAttrs()));
+  graph.Op("s", "Switch", {"x", "p"}, IntAttrs()).Op("branch", "Neg", {"s"}, In("F", IntAttrs()));
   graph.Op("odd", "Neg", {"x"}, {{"_cluster", true}});
   const auto refusal = [&](const char* fetch, const std::vector<PlacementRule>& place = {}) {
     return Split(graph, {{"x", "p"}, {"a", fetch}, {}, place});

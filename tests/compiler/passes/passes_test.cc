@@ -47,7 +47,7 @@ TEST(FoldConstantsTest, DropsOnlyChecksThatPass) {
   EXPECT_EQ(checks_left("false"), 1);
 }
 
-const std::string kBatchNorm = R"(
+constexpr char kBatchNorm[] = R"(
     x = param f32[1,3,1]
     w = constant f32[2,1,2] {1, 2, 3, 4}
     product = conv x w stride=[1] dilation=[1]
@@ -64,7 +64,7 @@ absl::StatusOr<Graph> FoldScalesAndConstants(const Graph& graph, const PassConte
 }
 
 TEST(FoldScalesTest, MovesABatchNormIntoTheFilter) {
-  EXPECT_TRUE(Becomes(FoldScalesAndConstants, kBatchNorm + "return y", R"(
+  EXPECT_TRUE(Becomes(FoldScalesAndConstants, std::string(kBatchNorm) + "return y", R"(
     x = param f32[1,3,1]
     w = constant f32[2,1,2] {10, 200, 30, 400}
     product = conv x w stride=[1] dilation=[1]
@@ -74,15 +74,15 @@ TEST(FoldScalesTest, MovesABatchNormIntoTheFilter) {
 }
 
 TEST(FoldScalesTest, NeverDoublesAProduct) {
-  EXPECT_TRUE(IsLeftAlone(FoldScales, kBatchNorm + "return y centred"));
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kBatchNorm) + "return y centred"));
 }
 
 TEST(FoldScalesTest, LeavesScalesThatAreNotFiniteOrNotPerChannel) {
-  EXPECT_TRUE(IsLeftAlone(FoldScales, kBatchNorm + R"(
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kBatchNorm) + R"(
     rows = broadcast f32[1,2,2] s axes=[1]
     z = mul product rows
     return z)"));
-  EXPECT_TRUE(IsLeftAlone(FoldScales, kBatchNorm + R"(
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kBatchNorm) + R"(
     zero = constant f32[] {0}
     zeros = broadcast f32[1,2,2] zero
     z = div product zeros
@@ -90,7 +90,7 @@ TEST(FoldScalesTest, LeavesScalesThatAreNotFiniteOrNotPerChannel) {
 }
 
 TEST(FoldScalesTest, LeavesAComputedScaleThatIsNotFinite) {
-  EXPECT_TRUE(IsLeftAlone(FoldScales, kBatchNorm + R"(
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kBatchNorm) + R"(
     variance = constant f32[2] {4, 0}
     deviation = sqrt variance
     deviations = broadcast f32[1,2,2] deviation axes=[2]

@@ -43,14 +43,14 @@ class ControlFlowTest : public testing::Test {
   std::shared_ptr<const Program> program_;
 };
 
-const std::string kVariable = R"(
+constexpr char kVariable[] = R"(
     zero = 0
     one = 1
     v = VarHandleOp()
     reset = AssignVariableOp(v, zero)
     value = ReadVariableOp(v))";
 
-const std::string kSwitch = kVariable + R"(
+constexpr char kSwitch[] = R"(
     positive = Greater(n, zero)
     split = Switch(n, positive)
     taken = Identity(split:1)
@@ -60,7 +60,7 @@ const std::string kSwitch = kVariable + R"(
     merged = Merge(negated, quotient))";
 
 TEST_F(ControlFlowTest, ADeadBranchHasNoEffectsAndNoErrors) {
-  Load(kSwitch);
+  Load(std::string(kVariable) + kSwitch);
   Run(0, {}, {"reset"});
   EXPECT_THAT(Run(0, {"merged", "merged:1"}), ElementsAre(0, 0));
   EXPECT_THAT(Run(-4, {"merged"}, {"quotient"}), ElementsAre(4));
@@ -70,12 +70,12 @@ TEST_F(ControlFlowTest, ADeadBranchHasNoEffectsAndNoErrors) {
 }
 
 TEST_F(ControlFlowTest, FetchingADeadTensorNamesIt) {
-  Load(kSwitch);
+  Load(std::string(kVariable) + kSwitch);
   EXPECT_THAT(Try(0, {"quotient"}), StatusIs(absl::StatusCode::kInvalidArgument, "\"quotient\""));
 }
 
 // Sums j over 0 <= j < i < n, with the inner loop's bound coming straight from the outer head.
-const std::string kNestedFrames = R"(
+constexpr char kNestedFrames[] = R"(
     zero = 0
     i0 = Enter(zero) frame_name=outer
     s0 = Enter(zero) frame_name=outer
@@ -117,7 +117,7 @@ TEST_F(ControlFlowTest, RunsNestedFrames) {
 }
 
 // The variables a and b swap places in each turn.
-const std::string kFibonacci = R"(
+constexpr char kFibonacci[] = R"(
     def More(i, a, b, limit) -> more
       more = NotEqual(i, limit)
     def Step(i, a, b, limit) -> next, b, sum, limit
@@ -147,7 +147,7 @@ TEST_F(ControlFlowTest, AnEndlessLoopCanBeInterrupted) {
 }
 
 TEST_F(ControlFlowTest, AnEffectOnAnUnchangedVariableHappensBeforeEachTest) {
-  Load(kVariable + R"(
+  Load(std::string(kVariable) + R"(
     def More(handle, limit) -> more
       seen = ReadVariableOp(handle)
       more = Less(seen, limit)
@@ -181,7 +181,7 @@ TEST_F(ControlFlowTest, ClustersSpanCalls) {
 }
 
 TEST_F(ControlFlowTest, ACallRunsItsUnreadEffects) {
-  Load(kVariable + R"(
+  Load(std::string(kVariable) + R"(
     def Store(handle, x) -> x, ^store
       store = AssignVariableOp(handle, x)
     same = Store(v, n))");
@@ -205,7 +205,7 @@ TEST_F(ControlFlowTest, RecursesUpToTheLimit) {
 }
 
 TEST_F(ControlFlowTest, AnUnreadOutputOfABranchHasNoEffects) {
-  Load(kVariable + R"(
+  Load(std::string(kVariable) + R"(
     def Both(x) -> x, fails
       zero = 0
       fails = Div(x, zero)

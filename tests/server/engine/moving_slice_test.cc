@@ -15,8 +15,8 @@ namespace {
 
 using enum absl::StatusCode;
 
-const AttrMap kInt = {{"T", DType::kI32}};
-const AttrMap kPair = {{"T", DType::kI32}, {"N", int64_t{2}}};
+AttrMap IntAttrs() { return {{"T", DType::kI32}}; }
+AttrMap PairAttrs() { return {{"T", DType::kI32}, {"N", int64_t{2}}}; }
 
 AttrMap Indexing(int64_t shrink_axis_mask) {
   return {{"Index", DType::kI32}, {"shrink_axis_mask", shrink_axis_mask}};
@@ -27,7 +27,7 @@ TestGraph Matrix() {
   TestGraph graph;
   graph.Const("x", Floats({2, 3}, {1, 2, 3, 4, 5, 6})).Input("t", DType::kI32);
   graph.Const("0", Ints({}, {0})).Const("1", Ints({}, {1})).Const("2", Ints({}, {2}));
-  return graph.Const("ones", Ints({2}, {1, 1})).Op("t+1", "AddV2", {"t", "1"}, kInt);
+  return graph.Const("ones", Ints({2}, {1, 1})).Op("t+1", "AddV2", {"t", "1"}, IntAttrs());
 }
 
 class MovingSliceTest : public testing::Test {
@@ -52,8 +52,8 @@ class MovingSliceTest : public testing::Test {
 
 TEST_F(MovingSliceTest, AnIndexMayBeNegativeAndIsChecked) {
   Open(Matrix()
-           .Op("begin", "Pack", {"0", "t"}, kPair)
-           .Op("end", "Pack", {"2", "t+1"}, kPair)
+           .Op("begin", "Pack", {"0", "t"}, PairAttrs())
+           .Op("end", "Pack", {"2", "t+1"}, PairAttrs())
            .Op("y", "StridedSlice", {"x", "begin", "end", "ones"}, Indexing(2)));
   EXPECT_TRUE(Near(At(1).value(), Floats({2}, {2, 5})));
   EXPECT_TRUE(Near(At(-1).value(), Floats({2}, {3, 6})));
@@ -76,21 +76,21 @@ TEST_F(MovingSliceTest, ABoxOfFixedSizeMoves) {
 TEST_F(MovingSliceTest, AnOpenSizeMovesOnlyBesideAFixedStart) {
   const TestGraph graph = Matrix().Const("size", Ints({2}, {1, -1}));
   Open(TestGraph(graph)
-           .Op("begin", "Pack", {"t", "1"}, kPair)
+           .Op("begin", "Pack", {"t", "1"}, PairAttrs())
            .Op("y", "Slice", {"x", "begin", "size"}, Indexing(0)));
   EXPECT_TRUE(Near(At(0).value(), Floats({1, 2}, {2, 3})));
   EXPECT_TRUE(Near(At(1).value(), Floats({1, 2}, {5, 6})));
   EXPECT_EQ(Plans(), 1);
   Open(TestGraph(graph)
-           .Op("begin", "Pack", {"1", "t"}, kPair)
+           .Op("begin", "Pack", {"1", "t"}, PairAttrs())
            .Op("y", "Slice", {"x", "begin", "size"}, Indexing(0)));
   EXPECT_TRUE(Near(At(2).value(), Floats({1, 1}, {6})));
 }
 
 TEST_F(MovingSliceTest, AStartFromShapesStaysAView) {
   Open(Matrix()
-           .Op("rank", "Rank", {"t"}, kInt)
-           .Op("begin", "Pack", {"rank", "1"}, kPair)
+           .Op("rank", "Rank", {"t"}, IntAttrs())
+           .Op("begin", "Pack", {"rank", "1"}, PairAttrs())
            .Op("y", "StridedSlice", {"x", "begin", "begin", "ones"}, Indexing(3)));
   ASSERT_OK_AND_ASSIGN(const auto program, session_->Prepare({{"t"}, {"y"}}));
   EXPECT_EQ(program->graph().node(program->graph().FindNode("y").value()).op, "StridedSlice");
@@ -110,9 +110,11 @@ TEST_F(MovingSliceTest, ALoopOverRowsPlansOnce) {
   const TestGraph args = TestGraph().Input("i", DType::kI32).Input("sum").Input("rows");
   const AttrMap single = {{"T", DType::kI32}, {"N", int64_t{1}}};
   TestGraph cond = args;
-  cond.Const("n", Ints({}, {kSteps})).Op("go", "Less", {"i", "n"}, kInt);
+  cond.Const("n", Ints({}, {kSteps})).Op("go", "Less", {"i", "n"}, IntAttrs());
   TestGraph body = args;
-  body.Const("1", Ints({}, {1})).Const("one", Ints({1}, {1})).Op("i+1", "AddV2", {"i", "1"}, kInt);
+  body.Const("1", Ints({}, {1}))
+      .Const("one", Ints({1}, {1}))
+      .Op("i+1", "AddV2", {"i", "1"}, IntAttrs());
   body.Op("begin", "Pack", {"i"}, single).Op("end", "Pack", {"i+1"}, single);
   body.Op("row", "StridedSlice", {"rows", "begin", "end", "one"}, Indexing(1));
   body.Op("more", "AddV2", {"sum", "row"});
