@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_format.h"
+#include "base/shape.h"
 
 namespace kiln {
 namespace {
@@ -53,8 +54,12 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "%d more bytes would take all tensors together over the limit of %d", bytes, limit));
   }
-  void* block = nullptr;
-  if (posix_memalign(&block, kBufferAlignment, std::max<int64_t>(bytes, 1)) != 0) {
+  // No vector fits in a block this small. Aligning it would leave a sliver in the heap beside each
+  // scalar that a loop makes.
+  void* block = bytes < kBufferAlignment
+                    ? std::malloc(std::max<int64_t>(bytes, 1))
+                    : std::aligned_alloc(kBufferAlignment, RoundUp(bytes, kBufferAlignment));
+  if (block == nullptr) {
     Release(bytes);
     return absl::ResourceExhaustedError(absl::StrFormat("out of memory for %d bytes", bytes));
   }

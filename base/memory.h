@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-inline constexpr int64_t kBufferAlignment = 64;
+inline constexpr int64_t kBufferAlignment = 64;  // Of every block that is at least as large.
 
 // The largest single allocation: half of the machine's memory.
 int64_t MaxAllocationBytes();
