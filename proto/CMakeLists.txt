@@ -18,7 +18,7 @@ function(kiln_generate target)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 endfunction()
 
-kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model)
+kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model job)
 target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
 
 kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)
@@ -28,10 +28,10 @@ find_package(gRPC CONFIG REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED)
 
 kiln_generate(kiln_rpc_messages SUFFIX pb FLAGS --cpp_out=${generated}
-  PROTOS health kiln master master_service)
+  PROTOS health kiln master master_service jobs_service)
 target_link_libraries(kiln_rpc_messages PUBLIC kiln_messages)
 
-kiln_generate(kiln_services SUFFIX grpc.pb PROTOS health kiln master_service
+kiln_generate(kiln_services SUFFIX grpc.pb PROTOS health kiln master_service jobs_service
   FLAGS --grpc_out=${generated} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
 target_link_libraries(kiln_services PUBLIC kiln_rpc_messages gRPC::grpc++)
 target_compile_options(kiln_services PRIVATE -O1)  # Glue, which is slow to compile at -O2.
