@@ -9,10 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "cli/commands.h"
-#include "cli/model.h"
 #include "cli/refusals.h"
 #include "compiler/import/model_file.h"
 #include "compiler/partition/prune.h"
+#include "server/models/graph_ends.h"
 
 namespace kiln {
 namespace {

@@ -7,7 +7,6 @@
 #include "base/status.h"
 #include "cli/commands.h"
 #include "cli/encapsulate.h"
-#include "cli/model.h"
 #include "cli/notice.h"
 #include "compiler/ops/bound_op.h"
 #include "compiler/partition/cluster.h"
@@ -15,6 +14,7 @@
 #include "formats/granted_file.h"
 #include "proto/graph_codec.h"
 #include "server/engine/engine.h"
+#include "server/models/graph_ends.h"
 
 namespace kiln {
 namespace {

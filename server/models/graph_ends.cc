@@ -1,4 +1,4 @@
-#include "cli/model.h"
+#include "server/models/graph_ends.h"
 
 #include <algorithm>
 #include <variant>
