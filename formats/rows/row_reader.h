@@ -36,6 +36,12 @@ struct ReadOptions {
   std::optional<char> separator;             // By default, the one that the header shows.
   std::optional<char> decimal;               // By default, the one that the numbers show.
   std::map<std::string, std::string> image;  // size, range and channels.
+  // If EncodeRows wrote the file, whether it did so `verbatim`. Then nothing is guessed, trimmed or
+  // skipped, escapes are undone, and each field gets exactly the tensor that was written.
+  struct OwnOutput {
+    bool verbatim = false;
+  };
+  std::optional<OwnOutput> own_output;
 };
 
 // A place between two rows. It can be stored, and means the same while the input is unchanged.

@@ -16,6 +16,8 @@ namespace kiln {
 struct WriteOptions {
   RowFormat format;       // kNpy, kTfRecord, kCsv or kJsonLines.
   bool verbatim = false;  // Do not escape what a spreadsheet would run.
+  // Rows::style. A CSV output keeps it, so that its numbers match those that pass through.
+  CsvStyle style;
 };
 
 // Some rows' share of one of a part's files. Only .npy has more than one: a file for each column.
@@ -32,8 +34,8 @@ struct EncodedRows {
   std::vector<Piece> pieces;
 };
 
-// `columns` are those that pass through, and then the model's outputs as tensors. The bytes depend
-// on the arguments alone. Thread-safe.
+// `columns` are those that pass through, and then the model's outputs as tensors. If names clash,
+// the outputs keep theirs. The bytes depend on the arguments alone. Thread-safe.
 absl::StatusOr<EncodedRows> EncodeRows(const WriteOptions& options, int64_t count,
                                        absl::Span<const Column> columns);
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,11 +16,24 @@ namespace kiln {
 
 enum class RowFormat : uint8_t { kNpy, kNpz, kTfRecord, kCsv, kJsonLines, kImages };
 
+// As users spell it: npy, npz, tfrecord, csv, jsonl or images.
+std::string Name(RowFormat format);
+std::optional<RowFormat> ParseRowFormat(absl::string_view name);
+
+// The shape of one row's value. The rank may be unknown, and an unknown extent is -1.
+struct RowShape {
+  std::optional<Dims> dims;
+
+  bool Admits(DimSpan actual) const;
+};
+
+std::string Print(const RowShape& shape);  // "[?,3]", or "[...]" for unknown rank.
+
 // A tensor to be filled from each row.
 struct Field {
   std::string name;
   DType dtype = DType::kInvalid;
-  PartialShape shape;   // Of one row.
+  RowShape shape;
   std::string columns;  // "a,b,c" or "I1..I13". Empty: the column called `name`.
   // A string that wants the whole row as a serialized tf.Example, unless it has a column.
   bool is_example = false;
@@ -49,6 +63,12 @@ struct Reject {
   std::string text;    // The row as typed, if it is text.
 };
 
+// How a CSV file is punctuated.
+struct CsvStyle {
+  char separator = ',';
+  char decimal = '.';
+};
+
 struct Rows {
   int64_t count = 0;
   std::vector<Tensor> fields;           // One for each Field, with the rows along a first axis.
@@ -56,6 +76,7 @@ struct Rows {
   std::vector<int64_t> numbers;         // Of each row, counted as in Reject.
   std::vector<Reject> rejects;          // In order. They are in none of the above.
   std::shared_ptr<const void> storage;  // What the cells point into.
+  CsvStyle style;                       // The input's, to be handed on in WriteOptions.
 };
 
 // The rows that `keep` lists, in ascending order, and no rejects.
