@@ -40,10 +40,17 @@ bool SpinUntil(absl::FunctionRef<bool()> done) {
   return false;
 }
 
-void Pin(std::thread& thread, const std::vector<int>& cores) {
+cpu_set_t SetOf(const std::vector<int>& cores) {
   cpu_set_t set;
   CPU_ZERO(&set);
   for (int core : cores) CPU_SET(core, &set);
+  return set;
+}
+
+thread_local const WorkerPool* seated_in = nullptr;
+
+void Pin(std::thread& thread, const std::vector<int>& cores) {
+  const cpu_set_t set = SetOf(cores);
   pthread_setaffinity_np(thread.native_handle(), sizeof(set), &set);
 }
 
@@ -100,6 +107,17 @@ std::vector<int> AvailableCores() {
   return cores;
 }
 
+ScopedAffinity::ScopedAffinity(const std::vector<int>& cores) {
+  if (cores.empty()) return;
+  const cpu_set_t wanted = SetOf(cores);
+  moved_ = sched_getaffinity(0, sizeof(saved_), &saved_) == 0 && !CPU_EQUAL(&saved_, &wanted) &&
+           sched_setaffinity(0, sizeof(wanted), &wanted) == 0;
+}
+
+ScopedAffinity::~ScopedAffinity() {
+  if (moved_) sched_setaffinity(0, sizeof(saved_), &saved_);
+}
+
 WorkerPool::WorkerPool(int threads, const std::vector<int>& cores) {
   for (int index = 1; index < threads; ++index) {
     Worker& worker = *workers_.emplace_back(std::make_unique<Worker>());
@@ -117,10 +135,11 @@ WorkerPool::~WorkerPool() {
 
 void WorkerPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> body) {
   // Other callers occupy cores too, so they reduce the number of helpers.
-  const int64_t wanted = std::min<int64_t>(count - 1, threads() - ++callers_);
+  const int arrivals = seated_in == this ? 0 : 1;
+  const int64_t wanted = std::min<int64_t>(count - 1, threads() - (callers_ += arrivals));
   if (wanted <= 0) {
     for (int64_t index = 0; index < count; ++index) body(index);
-    --callers_;
+    callers_ -= arrivals;
     return;
   }
 
@@ -143,11 +162,21 @@ void WorkerPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> bod
   while (!SpinUntil([&] { return job.finished.load(std::memory_order_acquire) == accepted; })) {
     std::this_thread::yield();
   }
+  callers_ -= arrivals;
+}
+
+void WorkerPool::TakeSeat() {
+  seated_in = this;
+  ++callers_;
+}
+
+void WorkerPool::LeaveSeat() {
+  seated_in = nullptr;
   --callers_;
 }
 
 void WorkerPool::Offer(std::function<void()> task) {
-  if (workers_.empty()) return;
+  if (workers_.empty() || seated_in != nullptr) return;
   {
     absl::MutexLock lock(&mu_);
     tasks_.push_back(std::move(task));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <atomic>
 #include <cstdint>
 #include <deque>
@@ -14,6 +16,19 @@ namespace kiln {
 
 // The cores that this process may run on, by number.
 std::vector<int> AvailableCores();
+
+// While it lives, this thread stays on the given cores, if there are any.
+class ScopedAffinity {
+ public:
+  explicit ScopedAffinity(const std::vector<int>& cores);
+  ScopedAffinity(const ScopedAffinity&) = delete;
+  ScopedAffinity& operator=(const ScopedAffinity&) = delete;
+  ~ScopedAffinity();
+
+ private:
+  cpu_set_t saved_;
+  bool moved_ = false;
+};
 
 // Threads that help their callers. Workers spin briefly after each job, so that the next kernel
 // finds them awake, and then sleep. They flush denormals. Thread-safe.
@@ -35,6 +50,12 @@ class WorkerPool {
   // so a caller that waits for the work must be ready to do it first itself.
   void Offer(std::function<void()> task) ABSL_LOCKS_EXCLUDED(mu_);
 
+  // Between these calls, this thread counts as using one of the pool's cores even outside
+  // ParallelFor, so no worker is woken to compete with it, and its offers are dropped. A thread has
+  // one seat at a time.
+  void TakeSeat();
+  void LeaveSeat();
+
  private:
   struct Job;
   struct Worker;
@@ -44,7 +65,7 @@ class WorkerPool {
   void RunOneTask(Worker& worker) ABSL_LOCKS_EXCLUDED(mu_);
 
   std::vector<std::unique_ptr<Worker>> workers_;
-  std::atomic<int> callers_ = 0;  // Threads inside ParallelFor.
+  std::atomic<int> callers_ = 0;  // Threads that are seated or inside ParallelFor.
   std::atomic<int> queued_ = 0;
   std::atomic<bool> stopping_ = false;
   absl::Mutex mu_;

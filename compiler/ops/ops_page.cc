@@ -33,7 +33,8 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 ## Differences from TensorFlow
 
 - An If or While needs all of its inputs, even those that only its unread outputs use. A function
-  that is called by name and holds a Switch runs only the effects that its results depend on.
+  that is called by name and has a loop of Enter and Exit nodes is refused if it has an effect that
+  no result needs.
 - Quantized tensors are not supported. An op takes complex numbers only where its row says so.
 - Convolution and pooling take channels-first formats, groups and dilations in every combination,
   including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.

@@ -72,20 +72,40 @@ std::vector<bool> ChangingVariables(const Function& cond, const Function& body,
   return needed;
 }
 
-// TensorFlow prunes no effect from a function that is called by name. Those among Switches may be
-// dead or in a frame, so they cannot be targets.
-std::shared_ptr<const Function> WithEveryEffect(Function function) {
+// TensorFlow prunes no effect from a function that is called by name. One behind a Switch may be
+// dead, so the call waits for them through a ControlTrigger. No edge can leave a loop's frame,
+// though, so there each effect must be one that a result needs.
+absl::StatusOr<std::shared_ptr<const Function>> WithEveryEffect(Function function) {
   const OpGraph& body = *function.graph;
   std::vector<OpId> effects;
   bool switches = false;
+  bool loops = false;
   for (OpId id = 0; id < body.size(); ++id) {
-    const absl::StatusOr<BoundOp> op = Bind(body.node(id));
+    const OpNode& node = body.node(id);
+    loops |= node.op == "Enter" || node.op == "RefEnter";
+    const absl::StatusOr<BoundOp> op = Bind(node);
     if (!op.ok()) continue;
     switches |= op->Has(kRoutesDeadness);
-    const bool writes = op->outputs.empty() && !op->inputs.empty();  // Or asserts.
-    if (writes || op->Has(kStateful)) effects.push_back(id);
+    const bool asserts = op->outputs.empty() && !op->inputs.empty();
+    if (asserts || op->Has(kStateful)) effects.push_back(id);
   }
-  if (!switches) function.targets = std::move(effects);
+  if (loops) {
+    const std::vector<OpId> needed = NeededNodes(body, {.fetches = function.results});
+    std::erase_if(effects, [&](OpId id) { return std::ranges::binary_search(needed, id); });
+    if (effects.empty()) return std::make_shared<const Function>(std::move(function));
+    return Blame(body.node(effects[0]),
+                 absl::UnimplementedError("in a function that is called by name and has a loop of "
+                                          "Enter and Exit nodes, a result must need every effect"));
+  }
+  if (switches && !effects.empty()) {
+    OpGraph extended = body;
+    KILN_ASSIGN_OR_RETURN(
+        const OpId trigger,
+        extended.Add({.name = "_effects", .op = "ControlTrigger", .control_inputs = effects}));
+    function.graph = std::make_shared<const OpGraph>(std::move(extended));
+    effects = {trigger};
+  }
+  function.targets = std::move(effects);
   return std::make_shared<const Function>(std::move(function));
 }
 
@@ -166,7 +186,9 @@ class Inliner {
   absl::Status Inline(OpId id, const FunctionRef& ref) {
     OpNode& call = graph_[id];
     KILN_ASSIGN_OR_RETURN(auto function, Instantiate(graph_.library(), ref));
-    if (call.op == ref.name && function->targets.empty()) function = WithEveryEffect(*function);
+    if (call.op == ref.name && function->targets.empty()) {
+      KILN_ASSIGN_OR_RETURN(function, WithEveryEffect(*function));
+    }
     if (call.inputs.size() != function->args.size()) {
       return Invalid("expected %d inputs, got %d", function->args.size(), call.inputs.size());
     }

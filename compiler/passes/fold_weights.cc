@@ -21,6 +21,10 @@ namespace {
 constexpr double kMaxOperations = 1 << 30;
 constexpr int64_t kMaxGrowthBytes = 16 << 20;
 
+bool IsLargeConstant(const Node& node) {
+  return node.prim == Prim::kConstant && node.type.bytes() > kSmallConstantBytes;
+}
+
 // Whether kernels read `id` as cheaply as they would a constant of its own.
 bool IsFreeToRead(const Graph& graph, NodeId id) {
   while (graph[id].prim == Prim::kReshape) id = graph[id].inputs[0];
@@ -30,7 +34,7 @@ bool IsFreeToRead(const Graph& graph, NodeId id) {
 }
 
 // The constant nodes that are worth holding and that something else reads.
-std::vector<bool> ChooseWeights(const Graph& graph) {
+std::vector<bool> ChooseWeights(const Graph& graph, bool copies_constants) {
   std::vector<bool> foldable = FindConstants(graph);
   std::vector<int64_t> source_bytes(graph.size());  // Of the largest constant behind each node.
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -50,7 +54,8 @@ std::vector<bool> ChooseWeights(const Graph& graph) {
   for (NodeId id : graph.results()) read[id] = true;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!read[id]) continue;
-    chosen[id] = foldable[id] && !IsFreeToRead(graph, id);
+    chosen[id] = (foldable[id] && !IsFreeToRead(graph, id)) ||
+                 (copies_constants && IsLargeConstant(graph[id]) && !IsBoxed(graph[id].type.dtype));
     if (chosen[id]) continue;
     for (NodeId input : graph[id].inputs) read[input] = true;
   }
@@ -71,7 +76,7 @@ absl::StatusOr<Tensor> Fold(const Graph& graph, NodeId weight, const PassContext
   std::vector<Tensor> sources;
   for (NodeId id : needed) {
     const Node& node = graph[id];
-    if (node.prim == Prim::kConstant && node.type.bytes() > kSmallConstantBytes) {
+    if (IsLargeConstant(node)) {
       copies[id] = builder.Param(node.type);
       sources.push_back(node.attrs.value);
       continue;
@@ -87,7 +92,7 @@ absl::StatusOr<Tensor> Fold(const Graph& graph, NodeId weight, const PassContext
 }  // namespace
 
 absl::StatusOr<Graph> FoldWeights(const Graph& graph, const PassContext& context) {
-  const std::vector<bool> chosen = ChooseWeights(graph);
+  const std::vector<bool> chosen = ChooseWeights(graph, context.copies_constants);
   return Rewrite(graph, [&](Value x, NodeId original) {
     if (!chosen[original]) return x;
     const absl::StatusOr<Tensor> value = Fold(graph, original, context);

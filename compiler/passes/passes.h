@@ -17,6 +17,8 @@ struct PassContext {
   // The one result of `recipe`, whose params are the large constants `sources`. Equal recipes over
   // the same sources recur in every plan of a graph, so the device should keep the answers.
   std::function<absl::StatusOr<Tensor>(Graph recipe, absl::Span<const Tensor> sources)> fold;
+  // Whether the device wants its own copy of every large constant, even one that is used as it is.
+  bool copies_constants = false;
 };
 
 // Leaves no node that computes an empty tensor or, but for checks, reads one.

@@ -1,6 +1,8 @@
 #include "devices/cpu/cpu_device.h"
 
+#include <algorithm>
 #include <atomic>
+#include <map>
 #include <utility>
 
 #include "base/status.h"
@@ -17,14 +19,16 @@ namespace {
 // What the CPU devices of one engine have in common.
 struct Caches {
   KernelCache kernels;
-  WeightCache weights;
+  std::map<int, WeightCache> weights;  // By NUMA node.
 };
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(PassOptions passes, std::shared_ptr<Caches> caches, std::shared_ptr<WorkerPool> workers)
+  CpuDevice(PassOptions passes, std::shared_ptr<Caches> caches, std::shared_ptr<WorkerPool> workers,
+            int memory_node)
       : passes_(std::move(passes)),
         caches_(std::move(caches)),
+        weights_(caches_->weights[memory_node]),
         target_(caches_->kernels.target()),
         workers_(std::move(workers)),
         arenas_(/*most_idle=*/size_t{2} * workers_->threads()) {}
@@ -43,9 +47,10 @@ class CpuDevice final : public Device {
                            int64_t columns) { return PanelWidth(target_, dtype, columns); },
         .fold =
             [&](Graph recipe, absl::Span<const Tensor> sources) {
-              return caches_->weights.GetOrCompute(
-                  recipe, sources, [&] { return Fold(std::move(recipe), sources); });
+              return weights_.GetOrCompute(recipe, sources,
+                                           [&] { return Fold(std::move(recipe), sources); });
             },
+        .copies_constants = caches_->weights.size() > 1,
     };
     KILN_ASSIGN_OR_RETURN(KernelSchedule schedule,
                           RunPipeline(std::move(cluster), context, passes_));
@@ -72,11 +77,15 @@ class CpuDevice final : public Device {
     Tensor value;
     KILN_RETURN_IF_ERROR(executable->Run(
         sources, {.on_result = [&](int /*index*/, Tensor result) { value = std::move(result); }}));
-    return value;
+    if (sources.size() != 1 || value.data() != sources[0].data()) return value;
+    KILN_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(value.type()));
+    std::copy_n(value.data(), value.bytes(), copy.mutable_data());
+    return copy;
   }
 
   const PassOptions passes_;
   const std::shared_ptr<Caches> caches_;
+  WeightCache& weights_;
   const Target target_;
   const std::shared_ptr<WorkerPool> workers_;
   ArenaPool arenas_;
@@ -87,14 +96,16 @@ class CpuDevice final : public Device {
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewCpuDevices(
-    const CpuOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools) {
+    const CpuOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools,
+    absl::Span<const int> memory_nodes) {
   KILN_RETURN_IF_ERROR(Validate(options.passes));
   KILN_ASSIGN_OR_RETURN(const Target target, HostTarget(options.isa));
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Jit> jit, Jit::Create(target));
   const std::shared_ptr<Caches> caches(new Caches{KernelCache(target, std::move(jit))});
   std::vector<std::unique_ptr<Device>> devices;
-  for (const std::shared_ptr<WorkerPool>& pool : pools) {
-    devices.push_back(std::make_unique<CpuDevice>(options.passes, caches, pool));
+  for (size_t i = 0; i < pools.size(); ++i) {
+    devices.push_back(std::make_unique<CpuDevice>(options.passes, caches, pools[i],
+                                                  memory_nodes.empty() ? 0 : memory_nodes[i]));
   }
   return devices;
 }

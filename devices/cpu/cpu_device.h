@@ -19,7 +19,11 @@ struct CpuOptions {
 
 // One JIT-compiling device per entry of `pools`; lanes over one pool repeat it. The devices share
 // their compiled kernels and folded constants. Fails on an unknown ISA or pass name.
+//
+// `memory_nodes`, if given, has each device's NUMA node. Where they differ, each node gets weights
+// of its own, first written by the threads that compile and run there.
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewCpuDevices(
-    const CpuOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools);
+    const CpuOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools,
+    absl::Span<const int> memory_nodes = {});
 
 }  // namespace kiln

@@ -30,7 +30,9 @@ class BackgroundThread {
 
  private:
   Engine& engine_;
-  const int device_;
+  WorkerPool* const pool_;  // May be null.
+  const ScopedAffinity affinity_;
+  absl::Time next_pause_;  // GiveWay does nothing before this.
 };
 
 }  // namespace kiln

@@ -1,7 +1,5 @@
 #include "server/engine/cluster_step.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <optional>
 #include <string>
@@ -13,31 +11,6 @@
 #include "server/engine/scoped_timer.h"
 
 namespace kiln {
-namespace {
-
-// While it lives, this thread stays on the given cores, if there are any.
-class ScopedAffinity {
- public:
-  explicit ScopedAffinity(const std::vector<int>& cores) {
-    if (cores.empty()) return;
-    cpu_set_t wanted;
-    CPU_ZERO(&wanted);
-    for (int core : cores) CPU_SET(core, &wanted);
-    moved_ = sched_getaffinity(0, sizeof(saved_), &saved_) == 0 && !CPU_EQUAL(&saved_, &wanted) &&
-             sched_setaffinity(0, sizeof(wanted), &wanted) == 0;
-  }
-  ~ScopedAffinity() {
-    if (moved_) sched_setaffinity(0, sizeof(saved_), &saved_);
-  }
-  ScopedAffinity(const ScopedAffinity&) = delete;
-  ScopedAffinity& operator=(const ScopedAffinity&) = delete;
-
- private:
-  cpu_set_t saved_;
-  bool moved_ = false;
-};
-
-}  // namespace
 
 ClusterStep::ClusterStep(Engine& engine, const OpGraph& graph, const Cluster& cluster, int number)
     : engine_(engine),

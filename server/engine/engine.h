@@ -29,13 +29,14 @@ struct EngineStats {
   std::vector<absl::Duration> busy_time;  // By device: the sum of its clusters' running times.
 };
 
-// What sessions and their runs add to, for EngineStats.
+// What sessions and their runs add to.
 struct EngineCounters {
   using Counter = std::atomic<int64_t>;
 
   Counter program_hits, program_misses;
   Counter plan_hits, plan_misses;
   Counter compile_nanos;
+  Counter interactive_runs;  // Under way.
   Counter busy_nanos[kMaxDevices];
 };
 

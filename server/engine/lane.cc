@@ -92,6 +92,17 @@ absl::StatusOr<std::vector<Cores>> ParseDevices(absl::string_view list) {
   return devices;
 }
 
+// The NUMA node that has all of `cores`, or -1.
+int NodeOfCores(const Cores& cores) {
+  std::ifstream file("/sys/devices/system/node/has_cpu");
+  std::string list;
+  if (cores.empty() || !(file >> list)) return -1;
+  for (int node : ParseCoreList(list).value_or(Cores())) {
+    if (CoresOfNode(node, cores).value_or(Cores()) == cores) return node;
+  }
+  return -1;
+}
+
 struct Pools {
   std::shared_ptr<WorkerPool> kernels;
   std::shared_ptr<WorkerPool> clusters;
@@ -107,8 +118,9 @@ Pools NewPools(const Cores& cores, int threads) {
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewDevices(
-    const EngineOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools) {
-  if (!options.interpret) return NewCpuDevices(options.cpu, pools);
+    const EngineOptions& options, absl::Span<const std::shared_ptr<WorkerPool>> pools,
+    absl::Span<const int> memory_nodes) {
+  if (!options.interpret) return NewCpuDevices(options.cpu, pools, memory_nodes);
   std::vector<std::unique_ptr<Device>> devices(pools.size());
   std::ranges::generate(devices, NewInterpreterDevice);
   return devices;
@@ -124,15 +136,18 @@ absl::StatusOr<std::vector<Lane>> NewLanes(const EngineOptions& options) {
 
   std::map<Cores, Pools> pools;
   std::vector<std::shared_ptr<WorkerPool>> kernel_pools;
+  std::vector<int> memory_nodes;
   for (const Cores& cores : core_sets) {
+    memory_nodes.push_back(NodeOfCores(cores));
     if (!pools.contains(cores)) pools[cores] = NewPools(cores, options.threads);
     kernel_pools.push_back(pools[cores].kernels);
   }
-  KILN_ASSIGN_OR_RETURN(auto devices, NewDevices(options, kernel_pools));
+  KILN_ASSIGN_OR_RETURN(auto devices, NewDevices(options, kernel_pools, memory_nodes));
 
   std::vector<Lane> lanes;
   for (size_t i = 0; i < devices.size(); ++i) {
-    lanes.push_back({std::move(devices[i]), pools[core_sets[i]].clusters, core_sets[i]});
+    lanes.push_back(
+        {std::move(devices[i]), pools[core_sets[i]].clusters, core_sets[i], kernel_pools[i]});
   }
   return lanes;
 }

@@ -18,6 +18,8 @@ struct Lane {
   std::shared_ptr<WorkerPool> pool;
   // A thread moves to these while it runs one of the device's clusters. Empty: it stays.
   std::vector<int> cores;
+  // Shares out the work of its kernels. Null if the device has none.
+  std::shared_ptr<WorkerPool> kernel_pool;
 };
 
 // One lane for each entry of `options.devices`.

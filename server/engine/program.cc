@@ -2,9 +2,11 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "compiler/partition/instantiate.h"
+#include "server/engine/background.h"
 #include "server/engine/executor.h"
 #include "server/engine/linker.h"
 
@@ -21,6 +23,22 @@ absl::Status RefuseHandles(const Routine& routine) {
     }
   }
   return absl::OkStatus();
+}
+
+// Runs on background threads give way to the others.
+absl::Status ExecuteInTurn(Engine& engine, const Schedule& schedule, absl::Span<const Tensor> feeds,
+                           const RunObserver& observer) {
+  if (BackgroundThread::Current() == nullptr) {
+    ++engine.counters().interactive_runs;
+    const absl::Cleanup leave = [&] { --engine.counters().interactive_runs; };
+    return Execute(schedule, feeds, observer);
+  }
+  RunObserver polite = observer;
+  polite.interrupted = [&] {
+    if (BackgroundThread* thread = BackgroundThread::Current()) thread->GiveWay();
+    return observer.interrupted ? observer.interrupted() : absl::OkStatus();
+  };
+  return Execute(schedule, feeds, polite);
 }
 
 }  // namespace
@@ -51,7 +69,7 @@ absl::Status Program::Settle(absl::Span<const Tensor> feeds) const {
 
 absl::Status Program::Run(absl::Span<const Tensor> feeds, const RunObserver& observer) const {
   KILN_ASSIGN_OR_RETURN(const Schedule* schedule, routine_->Settle(feeds));
-  if (unfetchable_.ok()) return Execute(*schedule, feeds, observer);
+  if (unfetchable_.ok()) return ExecuteInTurn(linker_->engine(), *schedule, feeds, observer);
   KILN_RETURN_IF_ERROR(Execute(*schedule, feeds, {.interrupted = observer.interrupted}));
   return unfetchable_;
 }

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "compiler/ir/builder.h"
 #include "compiler/ir/formula.h"
 #include "compiler/ir/text.h"
 #include "tests/devices/cpu_harness.h"
@@ -185,6 +186,21 @@ TEST(CpuDeviceTest, RefusesWhatCannotBeAllocated) {
     return y)"));
   EXPECT_THAT(RunOn(*NewTestCpu(), graph, {MakeTensor(DType::kF32, {}, {1})}),
               StatusIs(absl::StatusCode::kResourceExhausted));
+}
+
+TEST(CpuDeviceTest, KeepsOneCopyOfAWeightOnEachMemoryNode) {
+  const Tensor weight = Tensor::FromDoubles({DType::kF32, {1000}}, std::vector<double>(1000, 2));
+  Builder builder;
+  const Value constant = builder.Constant(weight);
+  ASSERT_OK_AND_ASSIGN(const Graph graph, std::move(builder).Finish({constant}));
+  const auto pool = std::make_shared<WorkerPool>(1);
+  ASSERT_OK_AND_ASSIGN(const auto devices, NewCpuDevices({}, {pool, pool, pool}, {0, 1, 0}));
+  std::vector<Tensor> copies;
+  for (const auto& device : devices) copies.push_back(RunOn(*device, graph, {}).value()[0]);
+  EXPECT_TRUE(Identical(copies[1], weight));
+  EXPECT_NE(copies[0].data(), weight.data());
+  EXPECT_NE(copies[0].data(), copies[1].data());
+  EXPECT_EQ(copies[0].data(), copies[2].data());
 }
 
 TEST(CpuDeviceTest, RefusesUnknownOptions) {

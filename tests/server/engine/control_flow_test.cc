@@ -138,6 +138,22 @@ TEST_F(ControlFlowTest, ALoopOfFixedShapesLooksUpOnePlan) {
   EXPECT_LE(engine_->stats().plans.hits, before.hits + 3);
 }
 
+TEST_F(ControlFlowTest, AFunctionCalledByNameKeepsTheEffectsBehindItsSwitch) {
+  Load(std::string(kVariable) + R"(
+    def Note(k) -> same
+      nought = 0
+      handle = VarHandleOp() shared_name=v
+      negative = Less(k, nought)
+      stays = Switch(k, negative)
+      store = AssignVariableOp(handle, stays)
+      same = Identity(k)
+    noted = Note(n))");
+  Run(0, {}, {"reset"});
+  EXPECT_THAT(Run(7, {"noted"}), ElementsAre(7));
+  EXPECT_THAT(Run(-3, {"noted"}), ElementsAre(-3));
+  EXPECT_THAT(Run(0, {"value"}), ElementsAre(7));
+}
+
 TEST_F(ControlFlowTest, AnEndlessLoopCanBeInterrupted) {
   Load(kFibonacci);
   int polls = 0;
