@@ -189,7 +189,7 @@ TEST(CpuDeviceTest, RefusesWhatCannotBeAllocated) {
 }
 
 TEST(CpuDeviceTest, KeepsOneCopyOfAWeightOnEachMemoryNode) {
-  const Tensor weight = Tensor::FromDoubles({DType::kF32, {1000}}, std::vector<double>(1000, 2));
+  const Tensor weight = Tensor::FromInts({DType::kF32, {1000}}, AxisRange(0, 1000));
   Builder builder;
   const Value constant = builder.Constant(weight);
   ASSERT_OK_AND_ASSIGN(const Graph graph, std::move(builder).Finish({constant}));
