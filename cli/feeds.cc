@@ -17,8 +17,8 @@
 #include "absl/strings/strip.h"
 #include "base/element.h"
 #include "base/status.h"
-#include "cli/image_feed.h"
 #include "cli/notice.h"
+#include "formats/image_feed.h"
 #include "formats/json_tensor.h"
 #include "formats/npy.h"
 #include "formats/npz.h"
@@ -108,11 +108,20 @@ absl::StatusOr<std::string> ReadBytes(const std::string& path) {
   return bytes;
 }
 
+// A batch of one, unless the rank is 3.
+absl::StatusOr<Tensor> DecodeImageFeed(absl::string_view bytes, const FeedValue& file, DType dtype,
+                                       const PartialShape& shape) {
+  KILN_ASSIGN_OR_RETURN(const ImageFeed feed, ImageFeed::Create(file.options, dtype, shape.dims,
+                                                                "the file's name, after a comma"));
+  KILN_ASSIGN_OR_RETURN(const Tensor image, feed.Decode(bytes));
+  return shape.dims && shape.dims->size() == 3 ? image : image.Reshaped(Join({1}, image.dims()));
+}
+
 // One string, or an image.
 absl::StatusOr<Tensor> ReadFileFeed(const FeedValue& file, DType dtype, const PartialShape& shape) {
   KILN_ASSIGN_OR_RETURN(std::string bytes, ReadBytes(file.path));
   if (file.source == Source::kImage && dtype != DType::kString) {
-    absl::StatusOr<Tensor> image = MakeImageFeed(bytes, file.options, dtype, shape);
+    absl::StatusOr<Tensor> image = DecodeImageFeed(bytes, file, dtype, shape);
     return image.ok() ? image : Annotate(image.status(), file.path);
   }
   if (dtype != DType::kString && dtype != DType::kInvalid) {
