@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -13,7 +14,6 @@
 #include "base/element.h"
 #include "base/memory.h"
 #include "base/status.h"
-#include "formats/npy_header.h"
 
 namespace kiln {
 namespace {
@@ -36,20 +36,32 @@ void SwapBytes(Tensor& items, int64_t word_bytes) {
   }
 }
 
+// Spreads `count` adjacent items `stride` bytes apart.
+void Spread(const std::byte* from, int64_t count, int64_t item_bytes, int64_t stride,
+            std::byte* to) {
+  const auto copy = [&](auto bytes) {
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * stride, from + i * bytes, bytes);
+  };
+  if (item_bytes == 4) return copy(std::integral_constant<int, 4>());
+  if (item_bytes == 8) return copy(std::integral_constant<int, 8>());
+  copy(item_bytes);
+}
+
 absl::StatusOr<Tensor> ToRowMajor(const Tensor& items, const NpyHeader& header) {
-  if (items.bytes() == 0) return items;
+  if (items.bytes() == 0 || header.type.rank() < 2) return items;
   KILN_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(items.type()));
-  // The file walks the axes in reverse.
-  const Dims dims(header.type.dims.rbegin(), header.type.dims.rend());
+  // The file walks the axes in reverse, so the first is whole at each index of the others.
+  const Dims dims(header.type.dims.rbegin(), header.type.dims.rend() - 1);
   Dims strides = RowMajorStrides(header.type.dims);
   std::ranges::reverse(strides);
   Dims index(dims.size(), 0);
-  const std::byte* item = items.data();
+  const std::byte* run = items.data();
   do {
     int64_t position = 0;
     for (size_t axis = 0; axis < index.size(); ++axis) position += index[axis] * strides[axis];
-    std::memcpy(result.mutable_data() + position * header.item_bytes, item, header.item_bytes);
-    item += header.item_bytes;
+    Spread(run, header.type.dims[0], header.item_bytes, strides.back() * header.item_bytes,
+           result.mutable_data() + position * header.item_bytes);
+    run += header.type.dims[0] * header.item_bytes;
   } while (NextIndex(dims, index));
   return result;
 }
@@ -117,7 +129,14 @@ absl::StatusOr<Tensor> WidenBfloat16(const Tensor& tensor) {
 
 absl::StatusOr<Tensor> ReadNpy(std::istream& in) {
   KILN_ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(in));
+  if (!header.members.empty()) {
+    return absl::UnimplementedError("structured arrays are not supported: save one field of it");
+  }
   KILN_ASSIGN_OR_RETURN(Tensor items, ReadItems(in, header));
+  return DecodeNpyItems(std::move(items), header);
+}
+
+absl::StatusOr<Tensor> DecodeNpyItems(Tensor items, const NpyHeader& header) {
   const bool is_string = header.type.dtype == DType::kString;
   if (header.big_endian && header.utf32) SwapBytes(items, sizeof(uint32_t));
   if (header.big_endian && !is_string) SwapBytes(items, SizeOf(PartDType(header.type.dtype)));

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
+#include "formats/npy_header.h"
 
 namespace kiln {
 
@@ -14,6 +15,10 @@ namespace kiln {
 absl::StatusOr<Tensor> ReadNpy(std::istream& in);
 // Errors start with the path.
 absl::StatusOr<Tensor> ReadNpyFile(const std::string& path);
+
+// The array that `header` describes, from a tensor of its bytes as a file has them. Those are
+// changed and reused.
+absl::StatusOr<Tensor> DecodeNpyItems(Tensor items, const NpyHeader& header);
 
 // A file's bytes: `header`, then `body.raw()`. Most bodies are the tensor itself, so none is
 // copied.

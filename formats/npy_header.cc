@@ -1,5 +1,7 @@
 #include "formats/npy_header.h"
 
+#include <algorithm>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -15,6 +17,7 @@ namespace {
 
 constexpr absl::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeaderBytes = 1 << 20;
+constexpr int64_t kMaxMemberBytes = int64_t{1} << 30;
 constexpr int kAlignment = 64;
 
 constexpr DType kNumpyTypes[] = {DType::kBool, DType::kI8,  DType::kI16, DType::kI32, DType::kI64,
@@ -63,21 +66,72 @@ absl::StatusOr<Dims> ParseShape(absl::string_view tuple) {
   return dims;
 }
 
+// `list` follows the bracket of "[('id', '<i8'), ('', '|V4'), ('xy', '<f4', (2,))]".
+absl::Status ParseMembers(re2::StringPiece list, NpyHeader& header) {
+  const RE2 member_pattern(
+      R"re(\s*\(u?('(?:[^'\\]|\\.)*'|"[^"]*"),\s*'([^']*)'(?:,\s*\(([^)]*)\))?\),?)re");
+  std::string quoted, descr, shape;
+  while (RE2::Consume(&list, member_pattern, &quoted, &descr, &shape)) {
+    if (int padding = 0; quoted == "''" && RE2::FullMatch(descr, R"(\|V(\d+))", &padding)) {
+      header.item_bytes += padding;
+      continue;
+    }
+    NpyMember& member = header.members.emplace_back(NpyMember{.offset = header.item_bytes});
+    if (!absl::CUnescape(quoted.substr(1, quoted.size() - 2), &member.name)) member.name = quoted;
+    RE2::Replace(&descr, R"([Mm]8\[\w+\])", "i8");
+    const absl::Status status = ParseDescr(descr, member.layout);
+    if (!status.ok()) return Annotate(status, "field " + quoted);
+    KILN_ASSIGN_OR_RETURN(member.layout.type.dims, ParseShape(shape));
+    if (member.layout.type.size() >
+        kMaxMemberBytes / std::max<int64_t>(member.layout.item_bytes, 1)) {
+      return Invalid("field %s is over the limit of %d bytes", quoted, kMaxMemberBytes);
+    }
+    header.item_bytes += member.layout.type.size() * member.layout.item_bytes;
+  }
+  if (!header.members.empty() && RE2::Consume(&list, R"(\s*\])")) return absl::OkStatus();
+  return absl::UnimplementedError(
+      "structured arrays with nested or titled fields are not supported");
+}
+
+std::string Latin1ToUtf8(absl::string_view text) {
+  std::string utf8;
+  for (const uint8_t code : text) {
+    if (code >= 0x80) utf8 += static_cast<char>(0xc0 | code >> 6);
+    utf8 += static_cast<char>(code >= 0x80 ? code & 0xbf : code);
+  }
+  return utf8;
+}
+
+std::string Descr(DType dtype, int64_t item_bytes, bool utf32) {
+  if (utf32) return absl::StrCat("<U", item_bytes / 4);
+  const char kind = KindOf(dtype);
+  return absl::StrFormat("%c%c%d", kind == 'S' || item_bytes == 1 ? '|' : '<', kind, item_bytes);
+}
+
+// Pads the dictionary by at least `spare` bytes, and puts the magic and its length before it.
+std::string Frame(std::string text, int64_t spare) {
+  constexpr int64_t kPrefixBytes = kMagic.size() + 4;
+  const int64_t length =
+      RoundUp(kPrefixBytes + std::ssize(text) + spare + 1, kAlignment) - kPrefixBytes;
+  text.resize(length - 1, ' ');
+  const char version_and_length[] = {1, 0, static_cast<char>(length),
+                                     static_cast<char>(length >> 8)};
+  return absl::StrCat(kMagic, absl::string_view(version_and_length, 4), text, "\n");
+}
+
 absl::StatusOr<NpyHeader> ParseDictionary(const std::string& text) {
   const auto find = [&](absl::string_view key, absl::string_view value, std::string* out) {
     return RE2::PartialMatch(text, absl::StrCat("['\"]", key, R"(['"]\s*:\s*)", value), out);
   };
   std::string descr, fortran_order, shape;
-  if (find("descr", R"((\[))", &descr)) {
-    return absl::UnimplementedError("structured arrays are not supported: save one field of it");
-  }
-  if (!find("descr", R"(['"]([^'"]*)['"])", &descr) ||
+  const bool structured = find("descr", R"(\[((?s).*))", &descr);
+  if (!(structured || find("descr", R"(['"]([^'"]*)['"])", &descr)) ||
       !find("fortran_order", "(True|False)", &fortran_order) ||
       !find("shape", R"(\(([^)]*)\))", &shape)) {
     return Invalid("expected descr, fortran_order and shape in the .npy header");
   }
   NpyHeader header{.fortran_order = fortran_order == "True"};
-  KILN_RETURN_IF_ERROR(ParseDescr(descr, header));
+  KILN_RETURN_IF_ERROR(structured ? ParseMembers(descr, header) : ParseDescr(descr, header));
   KILN_ASSIGN_OR_RETURN(header.type.dims, ParseShape(shape));
   return header;
 }
@@ -104,21 +158,28 @@ absl::StatusOr<NpyHeader> ReadNpyHeader(std::istream& in) {
   }
   std::string text(length, '\0');
   if (!in.read(text.data(), length)) return Invalid("the file is truncated within its header");
-  return ParseDictionary(text);
+  return ParseDictionary(version < 3 ? Latin1ToUtf8(text) : text);
 }
 
 std::string EncodeNpyHeader(const TensorType& type, int64_t item_bytes) {
-  const char kind = KindOf(type.dtype);
-  std::string text =
-      absl::StrFormat("{'descr': '%c%c%d', 'fortran_order': False, 'shape': (%s%s), }",
-                      kind == 'S' || item_bytes == 1 ? '|' : '<', kind, item_bytes,
-                      absl::StrJoin(type.dims, ", "), type.rank() == 1 ? "," : "");
-  constexpr int64_t kPrefixBytes = kMagic.size() + 4;
-  const int64_t length = RoundUp(kPrefixBytes + std::ssize(text) + 1, kAlignment) - kPrefixBytes;
-  text.resize(length - 1, ' ');
-  const char version_and_length[] = {1, 0, static_cast<char>(length),
-                                     static_cast<char>(length >> 8)};
-  return absl::StrCat(kMagic, absl::string_view(version_and_length, 4), text, "\n");
+  return Frame(absl::StrFormat("{'descr': '%s', 'fortran_order': False, 'shape': (%s%s), }",
+                               Descr(type.dtype, item_bytes, /*utf32=*/false),
+                               absl::StrJoin(type.dims, ", "), type.rank() == 1 ? "," : ""),
+               /*spare=*/0);
+}
+
+std::string EncodeNpyRowType(const TensorType& row, int64_t item_bytes, bool utf32) {
+  return absl::StrCat(Descr(row.dtype, item_bytes, utf32), row.dims.empty() ? "" : " ",
+                      absl::StrJoin(row.dims, ", "));
+}
+
+std::string EncodeGrowingNpyHeader(absl::string_view row_type, int64_t rows) {
+  constexpr int64_t kMaxDigits = 19;
+  const absl::string_view descr = row_type.substr(0, row_type.find(' '));
+  const std::string count = absl::StrCat(rows);
+  return Frame(absl::StrFormat("{'descr': '%s', 'fortran_order': False, 'shape': (%s,%s), }", descr,
+                               count, row_type.substr(descr.size())),
+               kMaxDigits - std::ssize(count));
 }
 
 }  // namespace kiln
