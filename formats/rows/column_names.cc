@@ -194,4 +194,14 @@ std::vector<std::string> OutputNames(absl::Span<const Column> columns) {
   return names;
 }
 
+std::vector<std::string> DistinctNames(absl::Span<const Column> columns) {
+  std::vector<std::string> names(columns.size());
+  absl::flat_hash_set<std::string> taken;
+  for (size_t i = columns.size(); i-- > 0;) {
+    names[i] = columns[i].name;
+    while (!taken.insert(names[i]).second) names[i].insert(0, "input_");
+  }
+  return names;
+}
+
 }  // namespace kiln

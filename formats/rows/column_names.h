@@ -50,5 +50,7 @@ absl::StatusOr<Dims> FlatRowDims(const Field& field, int64_t count);
 // last tensor with a name keeps it, and the other columns become input_NAME. Repeats among those
 // become NAME.1, NAME.2 and so on.
 std::vector<std::string> OutputNames(absl::Span<const Column> columns);
+// The same for formats that keep a vector whole, where only equal names clash.
+std::vector<std::string> DistinctNames(absl::Span<const Column> columns);
 
 }  // namespace kiln

@@ -10,7 +10,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "formats/rows/array_rows.h"
 #include "formats/rows/row_reader.h"
 
 namespace kiln {
@@ -73,6 +75,12 @@ bool IsData(const fs::path& path, std::optional<RowFormat> format) {
          !(compressed ? path.stem() : path).has_extension();
 }
 
+// What Windows leaves in folders of pictures, where a glob's * finds it.
+bool IsLitter(const fs::path& path) {
+  const std::string name = absl::AsciiStrToLower(path.filename().string());
+  return name == "thumbs.db" || name == "desktop.ini";
+}
+
 void SortNaturally(std::vector<std::string>& paths) {
   std::ranges::sort(paths, [](const std::string& a, const std::string& b) {
     return strverscmp(a.c_str(), b.c_str()) < 0;
@@ -124,7 +132,7 @@ absl::StatusOr<std::vector<std::string>> Expand(const std::string& pattern,
     std::error_code error;
     if (fs::is_directory(match, error)) {
       KILN_RETURN_IF_ERROR(AddFolder(match, format, files, paths));
-    } else {
+    } else if (!IsLitter(match)) {
       paths.push_back(match);
     }
   }
@@ -159,7 +167,8 @@ absl::StatusOr<RowFormat> CommonFormat(absl::Span<const std::string> paths) {
 
 absl::StatusOr<std::vector<RowInput>> FindInputs(absl::Span<const std::string> patterns,
                                                  std::optional<RowFormat> format,
-                                                 const FileAccess& files) {
+                                                 const FileAccess& files,
+                                                 absl::Span<const Field> fields) {
   std::vector<std::string> paths;
   absl::flat_hash_set<std::string> seen;  // Patterns that overlap must not double rows.
   for (const std::string& pattern : patterns) {
@@ -172,7 +181,12 @@ absl::StatusOr<std::vector<RowInput>> FindInputs(absl::Span<const std::string> p
   if (!format) {
     KILN_ASSIGN_OR_RETURN(format, CommonFormat(paths));
   }
+  if (format == RowFormat::kNpy) return GroupArrayFiles(paths, fields);
   std::vector<RowInput> inputs;
+  if (format == RowFormat::kImages) {
+    inputs.push_back({absl::StrJoin(patterns, ", "), *format, std::move(paths)});
+    return inputs;
+  }
   inputs.reserve(paths.size());
   for (const std::string& path : paths) inputs.push_back({path, *format, {path}});
   return inputs;

@@ -1,5 +1,9 @@
 #include "formats/rows/row_reader.h"
 
+#include "formats/rows/array_rows.h"
+#include "formats/rows/image_rows.h"
+#include "formats/rows/record_rows.h"
+
 namespace kiln {
 
 absl::StatusOr<std::unique_ptr<RowReader>> OpenRows(const RowInput& input,
@@ -9,9 +13,11 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenRows(const RowInput& input,
   switch (input.format) {
     case RowFormat::kNpy:
     case RowFormat::kNpz:
+      return OpenArrayRows(input, options, files, from);
     case RowFormat::kTfRecord:
+      return OpenRecordRows(input, options, files, from);
     case RowFormat::kImages:
-      break;
+      return OpenImageRows(input, options, files, from);
 
     case RowFormat::kCsv:
     case RowFormat::kJsonLines:

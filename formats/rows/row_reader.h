@@ -25,10 +25,11 @@ struct RowInput {
 };
 
 // Expands files, folders and globs, each in natural order of name. All have one format. A pattern
-// that matches nothing is an error.
+// that matches nothing is an error. `fields` show which .npy files are read side by side.
 absl::StatusOr<std::vector<RowInput>> FindInputs(absl::Span<const std::string> patterns,
                                                  std::optional<RowFormat> format,
-                                                 const FileAccess& files);
+                                                 const FileAccess& files,
+                                                 absl::Span<const Field> fields = {});
 
 struct ReadOptions {
   std::vector<Field> fields;

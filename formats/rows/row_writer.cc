@@ -1,6 +1,9 @@
 #include "formats/rows/row_writer.h"
 
 #include "base/status.h"
+#include "formats/npy_header.h"
+#include "formats/rows/npy_writer.h"
+#include "formats/rows/record_writer.h"
 
 namespace kiln {
 
@@ -8,7 +11,9 @@ absl::StatusOr<EncodedRows> EncodeRows(const WriteOptions& options, [[maybe_unus
                                        [[maybe_unused]] absl::Span<const Column> columns) {
   switch (options.format) {
     case RowFormat::kNpy:
+      return EncodeNpyRows(count, columns);
     case RowFormat::kTfRecord:
+      return EncodeRecordRows(count, columns);
     case RowFormat::kNpz:
     case RowFormat::kImages:
       break;
@@ -21,8 +26,13 @@ absl::StatusOr<EncodedRows> EncodeRows(const WriteOptions& options, [[maybe_unus
                  Name(options.format));
 }
 
-std::string FileHeader(RowFormat format, const Piece& first, [[maybe_unused]] int64_t count) {
+std::string FileHeader(RowFormat format, const Piece& first, int64_t count) {
+  if (format == RowFormat::kNpy) return EncodeGrowingNpyHeader(first.layout, count);
   return format == RowFormat::kCsv ? first.layout : "";
+}
+
+void AdaptPiece(RowFormat format, const std::string& layout, Piece& piece) {
+  if (format == RowFormat::kNpy) WidenNpyPiece(layout, piece);
 }
 
 }  // namespace kiln

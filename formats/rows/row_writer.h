@@ -43,4 +43,8 @@ absl::StatusOr<EncodedRows> EncodeRows(const WriteOptions& options, int64_t coun
 // can be written first and corrected last.
 std::string FileHeader(RowFormat format, const Piece& first, int64_t count);
 
+// Gives `piece` the `layout` of an open file, if that only takes padding its strings. Call it
+// before comparing layouts, or strings of varying length start a new part every few batches.
+void AdaptPiece(RowFormat format, const std::string& layout, Piece& piece);
+
 }  // namespace kiln
