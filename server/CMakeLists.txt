@@ -8,7 +8,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull prometheus-cpp-core)
 
 kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_engine
-  PRIVATE kiln_import kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus
+  PRIVATE kiln_models absl::random_random kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus
           CLI11::CLI11)
 # Reflection describes these two services, though no code refers to their descriptors.
 target_link_options(kiln_rpc INTERFACE LINKER:--undefined=descriptor_table_proto_2fhealth_2eproto

@@ -15,6 +15,7 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "server/rpc/services.h"
+#include "server/rpc/unix_socket.h"
 
 namespace kiln {
 namespace {
@@ -52,7 +53,11 @@ void EnableHealthAndReflection() {
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Engine& engine,
                                                       const DaemonOptions& options) {
   std::unique_ptr<Daemon> daemon(new Daemon(engine));
-  daemon->services_.push_back(NewKilnService(engine, daemon->metrics_, options.graphs));
+  FileAccess models = engine.files();
+  for (const std::string& folder : options.allow_models) {
+    KILN_RETURN_IF_ERROR(Annotate(models.Grant(folder, FileAccess::kRead), "--allow-models"));
+  }
+  daemon->services_.push_back(NewKilnService(engine, daemon->metrics_, options.graphs, models));
   daemon->services_.push_back(NewMasterService(engine, daemon->metrics_, options.sessions));
   if (!options.metrics.empty()) KILN_RETURN_IF_ERROR(daemon->ServeMetrics(options.metrics));
   KILN_RETURN_IF_ERROR(daemon->ServeGrpc(options.listen));
@@ -79,11 +84,18 @@ absl::Status Daemon::ServeMetrics(const std::string& address) {
 }
 
 absl::Status Daemon::ServeGrpc(const std::string& address) {
-  KILN_ASSIGN_OR_RETURN(HostPort bound, ParseAddress(address));
+  const std::optional<std::string> socket = UnixSocketPath(address);
+  HostPort bound;
+  if (socket) {
+    KILN_RETURN_IF_ERROR(CheckSocketIsFree(*socket));
+  } else {
+    KILN_ASSIGN_OR_RETURN(bound, ParseAddress(address));
+  }
+  const std::string target = socket ? address : bound.ToString();
   EnableHealthAndReflection();
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(bound.ToString(), grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(target, grpc::InsecureServerCredentials(), &port);
   // With SO_REUSEPORT, a second daemon would start, and silently take half of the connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Pings find the clients that have vanished, whose calls would hold their threads for ever.
@@ -96,14 +108,16 @@ absl::Status Daemon::ServeGrpc(const std::string& address) {
   for (const auto& service : services_) builder.RegisterService(service.get());
   server_ = builder.BuildAndStart();
   if (server_ == nullptr) {
-    return absl::UnavailableError(absl::StrCat("cannot listen on ", bound.ToString(),
-                                               ": the port is taken, or the host is not this one"));
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", target,
+                     socket ? ": its folder is missing or read-only"
+                            : ": the port is taken, or the host is not this one"));
   }
   for (const char* service : {"kiln.v1.Kiln", "tensorflow.MasterService"}) {
     server_->GetHealthCheckService()->SetServingStatus(service, true);
   }
   bound.port = port;
-  address_ = bound.ToString();
+  address_ = socket ? address : bound.ToString();
   return absl::OkStatus();
 }
 

@@ -17,12 +17,14 @@ class Service;
 
 namespace kiln {
 
-// An address is "HOST:PORT", or a bare port on loopback. Port 0 takes any free one.
+// An address is "HOST:PORT", or a bare port on loopback. Port 0 takes any free one. `listen` may
+// also be "unix:PATH".
 struct DaemonOptions {
   std::string listen = "127.0.0.1:8470";
   std::string metrics;  // Empty: no HTTP port is opened.
   RegistryLimits graphs;
   RegistryLimits sessions;
+  std::vector<std::string> allow_models;  // Folders to load models from, besides the engine's.
 };
 
 // An engine behind gRPC: our API, TensorFlow's MasterService, health and reflection, on one port.

@@ -1,5 +1,7 @@
 #include "server/rpc/daemon_command.h"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
@@ -11,6 +13,7 @@
 #include "base/status.h"
 #include "server/engine/engine_flags.h"
 #include "server/rpc/daemon.h"
+#include "server/rpc/unix_socket.h"
 
 namespace kiln {
 namespace {
@@ -21,11 +24,16 @@ constexpr absl::Duration kGrace = absl::Milliseconds(1500);
 constexpr absl::Duration kLastMoment = absl::Milliseconds(2500);
 
 void AddDaemonFlags(CLI::App& app, DaemonOptions& options) {
-  app.add_option("--listen", options.listen, "Serve gRPC on HOST:PORT, or on a loopback PORT")
+  app.add_option("--listen", options.listen,
+                 "Serve gRPC on HOST:PORT, a loopback PORT or unix:PATH")
       ->type_name("ADDRESS")
       ->capture_default_str();
   app.add_option("--metrics", options.metrics, "Serve Prometheus metrics at ADDRESS/metrics")
       ->type_name("ADDRESS");
+  app.add_option("--allow-models", options.allow_models,
+                 "Let clients load the models under this folder, and only read them")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   const CLI::Range count(1, 1'000'000);
   app.add_option("--max-graphs", options.graphs.entries, "Registered graphs to keep")
       ->check(count)
@@ -45,8 +53,18 @@ sigset_t BlockStopSignals() {
   return signals;
 }
 
-absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonOptions& options) {
+// A pipe ends when the last process that holds it does, even one that is killed.
+void StopAtEndOfInput() {
+  std::thread([] {
+    for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) continue;
+    kill(getpid(), SIGTERM);
+  }).detach();
+}
+
+absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonOptions& options,
+                              bool is_private) {
   const sigset_t signals = BlockStopSignals();
+  if (is_private) StopAtEndOfInput();
   std::signal(SIGPIPE, SIG_IGN);
   KILN_ASSIGN_OR_RETURN(const auto engine, Engine::Create(engine_options));
   KILN_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(*engine, options));
@@ -58,6 +76,7 @@ absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonO
   int received = 0;
   sigwait(&signals, &received);
   absl::FPrintF(stderr, "kilnd: stopping\n");
+  if (is_private) RemoveSocketAndFolder(daemon->address());
   std::thread([] {
     absl::SleepFor(kLastMoment);
     std::_Exit(EXIT_SUCCESS);
@@ -73,10 +92,13 @@ int DaemonCommand(int argc, char** argv) {
   DaemonOptions options;
   EngineOptions engine_options;
   AddDaemonFlags(app, options);
+  bool is_private = false;
+  app.add_flag("--private", is_private,
+               "Stop at the end of standard input, and remove the socket's folder if it is empty");
   AddEngineFlags(app, engine_options);
   CLI11_PARSE(app, argc, argv);
 
-  const absl::Status status = ServeUntilSignal(engine_options, options);
+  const absl::Status status = ServeUntilSignal(engine_options, options, is_private);
   if (!status.ok()) absl::FPrintF(stderr, "kilnd: %s\n", status.message());
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,16 +1,21 @@
 #include "server/rpc/graph_store.h"
 
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
+#include "absl/random/random.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/memory.h"
 #include "base/status.h"
-#include "compiler/graph/function.h"
 #include "compiler/import/graph_def.h"
-#include "compiler/ops/registry.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "proto/graph_codec.h"
 #include "proto/streaming/graph_id.h"
+#include "server/models/load_model.h"
+#include "server/rpc/describe.h"
+#include "server/rpc/errors.h"
 
 namespace kiln {
 namespace {
@@ -61,20 +66,51 @@ class Upload final : public google::protobuf::io::CopyingInputStream {
   absl::Status status_;
 };
 
-// An op that is not supported has no effects: a run that needs it fails there.
-bool IsStateless(const OpGraph& graph) {
-  const auto is_stateful = [](const OpNode& node) {
-    const OpInfo* op = FindOp(node.op);
-    return op != nullptr && (op->def->traits & kStateful) != 0;
+constexpr absl::string_view kModelPrefix = "model-";
+
+// No id comes twice, so after a restart an old one cannot name another model.
+std::string NewModelId() {
+  absl::BitGen random;
+  return absl::StrFormat("%s%016x%016x", kModelPrefix, absl::Uniform<uint64_t>(random),
+                         absl::Uniform<uint64_t>(random));
+}
+
+// Any file that the importer opens may be a link, and the model is then granted its folder.
+absl::StatusOr<ModelFile> ImportGranted(const v1::LoadModelRequest& request,
+                                        const FileAccess& files) {
+  const std::string& path = request.path();
+  if (!path.starts_with('/')) return Invalid("expected an absolute path, got \"%s\"", path);
+  const auto check = [&](const std::string& file) {
+    if (files.Resolve(file, FileAccess::kRead).ok()) return absl::OkStatus();
+    return absl::PermissionDeniedError(absl::StrFormat(
+        "may not read \"%s\": it is under no folder given to --allow-models or --allow-files",
+        file));
   };
-  for (OpId id = 0; id < graph.size(); ++id) {
-    if (is_stateful(graph.node(id))) return false;
+  KILN_RETURN_IF_ERROR(check(path));
+  for (const char* suffix : {".meta", "/saved_model.pb", "/saved_model.pbtxt"}) {
+    if (std::error_code ignored; std::filesystem::exists(path + suffix, ignored)) {
+      KILN_RETURN_IF_ERROR(check(path + suffix));
+    }
   }
-  return graph.library() == nullptr ||
-         std::ranges::none_of(graph.library()->functions, [&](const auto& named) {
-           return std::ranges::any_of(named.second->nodes, is_stateful,
-                                      &FunctionTemplate::Node::node);
-         });
+  KILN_ASSIGN_OR_RETURN(ModelFile model,
+                        ImportModel(path, {request.tags().begin(), request.tags().end()}));
+  if (!model.is_graph_def()) KILN_RETURN_IF_ERROR(check(model.folder));
+  return model;
+}
+
+// Roughly, the memory that a model's variables take.
+int64_t CheckpointBytes(const ModelFile& model) {
+  namespace fs = std::filesystem;
+  const fs::path prefix = model.checkpoint + ".data-";
+  int64_t bytes = 0;
+  std::error_code error;
+  for (fs::directory_iterator file(prefix.parent_path(), error), end; file != end;
+       file.increment(error)) {
+    if (!file->path().filename().string().starts_with(prefix.filename().string())) continue;
+    const uintmax_t size = file->file_size(error);
+    if (!error) bytes += static_cast<int64_t>(size);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -103,14 +139,36 @@ GraphStore::Result GraphStore::Register(NextPiece next) {
 
 GraphStore::Result GraphStore::Add(const std::string& id, proto::GraphDef&& graph_def) {
   KILN_ASSIGN_OR_RETURN(OpGraph graph, ImportGraphDef(std::move(graph_def)));
-  v1::GraphInfo info;
-  info.set_graph_id(id);
-  info.set_node_count(graph.size());
-  info.set_stateless(IsStateless(graph));
   const int64_t bytes = GraphBytes(graph);
-  std::shared_ptr<StoredGraph> stored(new StoredGraph{
-      std::move(info), Session(engine_, std::make_shared<const OpGraph>(std::move(graph)))});
-  return graphs_.Add(id, std::move(stored), bytes);
+  return graphs_.Add(
+      id,
+      std::make_shared<StoredGraph>(engine_, id, std::make_shared<const OpGraph>(std::move(graph)),
+                                    engine_.NewSessionState()),
+      bytes);
+}
+
+absl::StatusOr<v1::ModelInfo> GraphStore::Load(const v1::LoadModelRequest& request,
+                                               const FileAccess& files,
+                                               const std::function<absl::Status()>& interrupted) {
+  KILN_ASSIGN_OR_RETURN(const ModelFile model, ImportGranted(request, files));
+  v1::ModelInfo info;
+  const auto warn = [&](const absl::Status& warning) { info.add_warnings(ErrorText(warning)); };
+  KILN_ASSIGN_OR_RETURN(
+      std::shared_ptr<SessionState> state,
+      LoadModel(engine_, model, {.on_warning = warn, .interrupted = interrupted}));
+  KILN_RETURN_IF_ERROR(interrupted());  // Nobody would ever unload it.
+  const std::string id = NewModelId();
+  const auto stored = std::make_shared<StoredGraph>(engine_, id, model.graph, std::move(state));
+  graphs_.Add(id, stored, GraphBytes(*model.graph) + CheckpointBytes(model));
+  *info.mutable_graph() = stored->info();
+  DescribeSignatures(model, info);
+  return info;
+}
+
+absl::Status GraphStore::Unload(const std::string& id) {
+  if (!absl::StartsWith(id, kModelPrefix)) return Invalid("\"%s\" is not a loaded model's id", id);
+  graphs_.Remove(id);
+  return absl::OkStatus();
 }
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -7,18 +8,13 @@
 #include "absl/status/statusor.h"
 #include "proto/graph.pb.h"
 #include "proto/kiln.pb.h"
-#include "server/engine/session.h"
 #include "server/rpc/registry.h"
+#include "server/rpc/stored_graph.h"
 
 namespace kiln {
 
-// Every client of a graph shares its session, and so its compiled programs.
-struct StoredGraph {
-  v1::GraphInfo info;
-  Session session;
-};
-
-// The graphs registered through our API, by the hash of their bytes. Thread-safe.
+// The graphs of our API: those registered, by the hash of their bytes, and loaded models.
+// Thread-safe.
 class GraphStore {
  public:
   using Result = absl::StatusOr<std::shared_ptr<StoredGraph>>;
@@ -33,6 +29,11 @@ class GraphStore {
   Result Register(absl::string_view graph_def);
   // Parses the pieces as they come, so that the bytes are never held beside the graph.
   Result Register(NextPiece next);
+
+  // `files` bounds the model's path. An error from `interrupted` ends the loading with it.
+  absl::StatusOr<v1::ModelInfo> Load(const v1::LoadModelRequest& request, const FileAccess& files,
+                                     const std::function<absl::Status()>& interrupted);
+  absl::Status Unload(const std::string& id);
 
  private:
   Result Add(const std::string& id, proto::GraphDef&& graph_def);

@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "proto/kiln.grpc.pb.h"
 #include "server/rpc/call.h"
+#include "server/rpc/describe.h"
 #include "server/rpc/graph_store.h"
 #include "server/rpc/run_pipeline.h"
 #include "server/rpc/services.h"
@@ -16,8 +17,8 @@ using grpc::ServerContext;
 
 class KilnService final : public v1::Kiln::Service {
  public:
-  KilnService(Engine& engine, Metrics& metrics, RegistryLimits limits)
-      : metrics_(metrics), store_(engine, limits) {}
+  KilnService(Engine& engine, Metrics& metrics, RegistryLimits limits, FileAccess models)
+      : metrics_(metrics), models_(std::move(models)), store_(engine, limits) {}
 
   grpc::Status RegisterGraph(ServerContext* context,
                              grpc::ServerReader<v1::RegisterGraphRequest>* reader,
@@ -38,6 +39,32 @@ class KilnService final : public v1::Kiln::Service {
                         v1::GraphInfo* response) override {
     return Serve(metrics_, "GetGraph",
                  [&] { return Describe(store_.Find(request->graph_id()), *response); });
+  }
+
+  grpc::Status DescribeTensors(ServerContext*, const v1::DescribeTensorsRequest* request,
+                               v1::DescribeTensorsResponse* response) override {
+    return Serve(metrics_, "DescribeTensors", [&]() -> absl::Status {
+      KILN_ASSIGN_OR_RETURN(const auto stored, store_.Find(request->graph_id()));
+      for (const std::string& name : request->names()) {
+        *response->add_tensors() = DescribeTensor(*stored->graph(), name);
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status LoadModel(ServerContext* context, const v1::LoadModelRequest* request,
+                         v1::ModelInfo* response) override {
+    return Serve(metrics_, "LoadModel", [&]() -> absl::Status {
+      CallWatch watch(*context);
+      KILN_ASSIGN_OR_RETURN(*response,
+                            store_.Load(*request, models_, [&] { return watch.Check(); }));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status UnloadModel(ServerContext*, const v1::GetGraphRequest* request,
+                           v1::UnloadModelResponse*) override {
+    return Serve(metrics_, "UnloadModel", [&] { return store_.Unload(request->graph_id()); });
   }
 
   grpc::Status Run(ServerContext* context, const v1::RunRequest* request,
@@ -69,19 +96,20 @@ class KilnService final : public v1::Kiln::Service {
 
  private:
   static absl::Status Describe(const GraphStore::Result& graph, v1::GraphInfo& info) {
-    if (graph.ok()) info = (*graph)->info;
+    if (graph.ok()) info = (*graph)->info();
     return graph.status();
   }
 
   Metrics& metrics_;
+  const FileAccess models_;
   GraphStore store_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> NewKilnService(Engine& engine, Metrics& metrics,
-                                              RegistryLimits graphs) {
-  return std::make_unique<KilnService>(engine, metrics, graphs);
+                                              RegistryLimits graphs, FileAccess models) {
+  return std::make_unique<KilnService>(engine, metrics, graphs, std::move(models));
 }
 
 }  // namespace kiln

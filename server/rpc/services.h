@@ -11,9 +11,9 @@
 
 namespace kiln {
 
-// kiln.v1.Kiln, our streaming API.
+// kiln.v1.Kiln, our streaming API. It loads models from the folders that `models` may read.
 std::unique_ptr<grpc::Service> NewKilnService(Engine& engine, Metrics& metrics,
-                                              RegistryLimits graphs);
+                                              RegistryLimits graphs, FileAccess models);
 
 // tensorflow.MasterService, for tf.compat.v1.Session.
 std::unique_ptr<grpc::Service> NewMasterService(Engine& engine, Metrics& metrics,

@@ -35,6 +35,7 @@ absl::Status StreamedRun::Accept(v1::RunRequest&& request, std::shared_ptr<Store
     spec_.place.push_back({rule.pattern(), rule.device()});
   }
   spec_.soft_placement = request.soft_placement();
+  if (request.has_gradients()) gradients_ = request.gradients();
   TensorDecoder decoder;
   for (v1::Feed& feed : *request.mutable_feeds()) {
     KILN_RETURN_IF_ERROR(BlameFeed(feed.name(), AcceptFeed(feed, decoder)));
@@ -47,12 +48,12 @@ absl::Status StreamedRun::FindGraph(const v1::RunRequest& request,
   if (request.has_graph_def()) {
     KILN_ASSIGN_OR_RETURN(graph_, store_.Register(request.graph_def()));
     v1::RunResponse response = NewResponse();
-    *response.mutable_graph() = graph_->info;
+    *response.mutable_graph() = graph_->info();
     return SendResponse(response);
   }
   if (!request.has_graph_id()) return Invalid("expected a graph_id or a graph_def, got neither");
   GraphStore::Result found = store_.Find(request.graph_id());
-  if (held != nullptr && held->info.graph_id() == request.graph_id()) found = std::move(held);
+  if (held != nullptr && held->info().graph_id() == request.graph_id()) found = std::move(held);
   graph_is_unknown_ = !found.ok();
   KILN_ASSIGN_OR_RETURN(graph_, std::move(found));
   return absl::OkStatus();
@@ -108,7 +109,7 @@ absl::Status StreamedRun::Execute(const std::function<absl::Status()>& interrupt
     if (sent.ok()) sent = SendResult(fetched, observer.interrupted);
   };
   KILN_RETURN_IF_ERROR(observer.interrupted());  // It may have waited long for its turn.
-  KILN_ASSIGN_OR_RETURN(const auto program, graph_->session.Prepare(spec_));
+  KILN_ASSIGN_OR_RETURN(const auto program, graph_->Prepare(spec_, gradients_));
   KILN_RETURN_IF_ERROR(program->Run(feeds_, observer));
   return sent;
 }

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -62,6 +63,7 @@ class StreamedRun {
   std::shared_ptr<StoredGraph> graph_;
   bool graph_is_unknown_ = false;
   ProgramSpec spec_;
+  std::optional<v1::Gradients> gradients_;
   std::vector<Tensor> feeds_;
   std::deque<AwaitedFeed> awaited_;
   int64_t feed_bytes_ = 0;

@@ -1,0 +1,66 @@
+#include "server/rpc/describe.h"
+
+#include "proto/tensor_codec.h"
+#include "server/models/graph_ends.h"
+
+namespace kiln {
+namespace {
+
+v1::TensorSpec Encode(const OpGraph& graph, const SignatureTensor& tensor) {
+  v1::TensorSpec spec;
+  spec.set_name(tensor.name);
+  spec.set_dtype(EncodeDType(tensor.dtype));
+  spec.mutable_shape()->set_unknown_rank(!tensor.shape.dims);
+  for (int64_t extent : tensor.shape.dims.value_or(Dims())) {
+    spec.mutable_shape()->add_dim()->set_size(extent);
+  }
+  const absl::StatusOr<Endpoint> source = graph.FindEndpoint(tensor.name);
+  spec.set_has_default(tensor.default_value.has_value() ||
+                       (source.ok() && IsOptionalInput(graph.node(source->node))));
+  if (tensor.default_value.has_value()) {
+    EncodeTensor(tensor.default_value, *spec.mutable_default_value());
+  }
+  return spec;
+}
+
+v1::ModelInfo::Signature ImpliedSignature(const ModelFile& model) {
+  const OpGraph& graph = *model.graph;
+  v1::ModelInfo::Signature signature;
+  for (OpId id = 0; id < graph.size(); ++id) {
+    const OpNode& node = graph.node(id);
+    if (IsRequiredInput(node) || IsOptionalInput(node)) {
+      (*signature.mutable_inputs())[node.name] = DescribeTensor(graph, node.name);
+    }
+  }
+  // The loose ends of any other graph are its optimisers and savers.
+  if (!model.is_graph_def()) return signature;
+  for (Endpoint output : FindOutputs(graph)) {
+    const std::string name = output.port == 0 ? graph.node(output.node).name : graph.NameOf(output);
+    (*signature.mutable_outputs())[name] = DescribeTensor(graph, name);
+  }
+  return signature;
+}
+
+}  // namespace
+
+v1::TensorSpec DescribeTensor(const OpGraph& graph, const std::string& name) {
+  const absl::StatusOr<Endpoint> tensor = graph.FindEndpoint(name);
+  if (!tensor.ok()) return Encode(graph, {name});
+  return Encode(graph, {name, DTypeOf(graph, *tensor), DeclaredShape(graph.node(tensor->node))});
+}
+
+void DescribeSignatures(const ModelFile& model, v1::ModelInfo& info) {
+  auto& signatures = *info.mutable_signatures();
+  if (model.signatures.empty()) signatures[""] = ImpliedSignature(model);
+  for (const auto& [name, signature] : model.signatures) {
+    v1::ModelInfo::Signature& encoded = signatures[name];
+    for (const auto& [key, input] : signature.inputs) {
+      (*encoded.mutable_inputs())[key] = Encode(*model.graph, input);
+    }
+    for (const auto& [key, output] : signature.outputs) {
+      (*encoded.mutable_outputs())[key] = Encode(*model.graph, output);
+    }
+  }
+}
+
+}  // namespace kiln
