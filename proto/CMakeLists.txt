@@ -18,7 +18,7 @@ function(kiln_generate target)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 endfunction()
 
-kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model job)
+kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model job job_record)
 target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
 
 kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)

@@ -7,6 +7,10 @@ find_package(PkgConfig REQUIRED)
 # prometheus-cpp's CMake package would also require curl, for a part that is not used.
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull prometheus-cpp-core)
 
+pkg_check_modules(job_libraries REQUIRED IMPORTED_TARGET GLOBAL sqlite3 libxxhash re2)
+kiln_library(kiln_jobs FOLDER jobs PUBLIC kiln_engine kiln_messages
+  PRIVATE kiln_models kiln_rows PkgConfig::job_libraries)
+
 kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_engine
   PRIVATE kiln_models absl::random_random kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus
           CLI11::CLI11)

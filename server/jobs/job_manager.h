@@ -15,10 +15,15 @@
 
 namespace kiln {
 
+class Disk;
+
 struct JobManagerOptions {
   std::string state_dir;  // Made if it is missing. One process at a time may use it.
   FileAccess files;       // Bounds every path of every job, the model's too.
   bool resume_unfinished = true;
+  // How long a job that found the disk full waits. It doubles each time, up to 16 times this.
+  absl::Duration retry_delay = absl::Seconds(1);
+  Disk* disk = nullptr;  // By default, the real one. It must outlive the manager.
 };
 
 struct ResultRows {
@@ -27,8 +32,8 @@ struct ResultRows {
   std::vector<std::pair<std::string, Tensor>> columns;
 };
 
-// Keeps jobs in a state folder and runs them. proto/jobs_service.proto describes each method.
-// Thread-safe. The engine must outlive it.
+// Keeps jobs in a state folder and runs them, one at a time in the order that they were queued.
+// proto/jobs_service.proto describes each method. Thread-safe. The engine must outlive it.
 class JobManager {
  public:
   static absl::StatusOr<std::unique_ptr<JobManager>> Open(Engine& engine,
