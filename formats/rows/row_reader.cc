@@ -3,13 +3,13 @@
 #include "formats/rows/array_rows.h"
 #include "formats/rows/image_rows.h"
 #include "formats/rows/record_rows.h"
+#include "formats/rows/text_rows.h"
 
 namespace kiln {
 
 absl::StatusOr<std::unique_ptr<RowReader>> OpenRows(const RowInput& input,
-                                                    [[maybe_unused]] const ReadOptions& options,
-                                                    [[maybe_unused]] const FileAccess& files,
-                                                    [[maybe_unused]] RowCursor from) {
+                                                    const ReadOptions& options,
+                                                    const FileAccess& files, RowCursor from) {
   switch (input.format) {
     case RowFormat::kNpy:
     case RowFormat::kNpz:
@@ -18,10 +18,10 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenRows(const RowInput& input,
       return OpenRecordRows(input, options, files, from);
     case RowFormat::kImages:
       return OpenImageRows(input, options, files, from);
-
     case RowFormat::kCsv:
+      return OpenCsvRows(input, options, files, from);
     case RowFormat::kJsonLines:
-      break;
+      return OpenJsonRows(input, options, files, from);
   }
   return absl::UnimplementedError("cannot read " + Name(input.format));
 }

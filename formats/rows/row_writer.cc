@@ -4,22 +4,23 @@
 #include "formats/npy_header.h"
 #include "formats/rows/npy_writer.h"
 #include "formats/rows/record_writer.h"
+#include "formats/rows/text_rows.h"
 
 namespace kiln {
 
-absl::StatusOr<EncodedRows> EncodeRows(const WriteOptions& options, [[maybe_unused]] int64_t count,
-                                       [[maybe_unused]] absl::Span<const Column> columns) {
+absl::StatusOr<EncodedRows> EncodeRows(const WriteOptions& options, int64_t count,
+                                       absl::Span<const Column> columns) {
   switch (options.format) {
     case RowFormat::kNpy:
       return EncodeNpyRows(count, columns);
     case RowFormat::kTfRecord:
       return EncodeRecordRows(count, columns);
+    case RowFormat::kCsv:
+      return EncodeCsvRows(options, count, columns);
+    case RowFormat::kJsonLines:
+      return EncodeJsonRows(count, columns);
     case RowFormat::kNpz:
     case RowFormat::kImages:
-      break;
-
-    case RowFormat::kCsv:
-    case RowFormat::kJsonLines:
       break;
   }
   return Invalid("cannot write %s; --output-format takes npy, tfrecord, csv or jsonl",

@@ -26,6 +26,7 @@ struct Piece {
   // Pieces can share a file only if this is the same: a CSV file's header, an array's row type.
   std::string layout;
   std::string body;
+  int64_t escaped_names = 0;  // In the header, and so to be counted once for each file.
 };
 
 struct EncodedRows {
