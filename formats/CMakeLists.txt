@@ -13,4 +13,4 @@ target_link_libraries(kiln_formats PRIVATE PkgConfig::image_codecs)
 
 pkg_check_modules(row_codecs REQUIRED IMPORTED_TARGET GLOBAL libutf8proc libzstd simdjson zlib)
 kiln_library(kiln_rows FOLDER rows PUBLIC kiln_formats
-  PRIVATE kiln_proto nlohmann_json::nlohmann_json PkgConfig::libzip PkgConfig::row_codecs)
+  PRIVATE kiln_proto PkgConfig::libzip PkgConfig::row_codecs)

@@ -155,7 +155,11 @@ std::vector<Field> NameColumns(const ReadOptions& options, absl::Span<const Arra
 absl::Status BindFields(const ReadOptions& options, ArrayBinding& binding) {
   std::vector<ArrayColumn>& columns = binding.columns;
   std::vector<std::string> names;
-  for (const ArrayColumn& column : columns) names.push_back(column.name);
+  std::vector<TensorType> rows;
+  for (const ArrayColumn& column : columns) {
+    names.push_back(column.name);
+    rows.push_back(column.layout.type);
+  }
   const ColumnNames index(std::move(names));
   for (const Field& field : NameColumns(options, columns)) {
     FieldSource& source = binding.fields.emplace_back();
@@ -164,7 +168,7 @@ absl::Status BindFields(const ReadOptions& options, ArrayBinding& binding) {
     if (!source.columns.empty()) {
       KILN_ASSIGN_OR_RETURN(source.row, RowTypeOf(field, source.columns, columns));
     } else if (field.is_example) {
-      KILN_ASSIGN_OR_RETURN(source.example, ExampleBuilder::Create(field, index));
+      KILN_ASSIGN_OR_RETURN(source.example, ExampleBuilder::Create(field, index, rows));
       for (int i = 0; i < columns.size(); ++i) columns[i].passes &= !source.example->Consumes(i);
     } else if (!field.optional) {
       source.row.dtype = field.dtype;
@@ -227,13 +231,13 @@ class ArrayChunk final : public RowChunk {
 
   absl::StatusOr<Tensor> Fill(const FieldSource& source, absl::Span<const Column> columns,
                               RowFaults& faults) const {
-    if (source.example) return source.example->Build(count_, columns, '.', faults);
+    if (source.example) return source.example->Build(count_, columns, faults);
     if (source.row.dtype == DType::kInvalid) return Tensor();
     const TensorType type{source.row.dtype, Join({count_}, source.row.dims)};
     if (source.columns.size() == 1 && columns[source.columns[0]].values.dtype() == type.dtype) {
       return columns[source.columns[0]].values.Reshaped(type.dims);
     }
-    KILN_ASSIGN_OR_RETURN(TensorAssembler assembler, TensorAssembler::Create(type));
+    KILN_ASSIGN_OR_RETURN(TensorGatherer gatherer, TensorGatherer::Create(type));
     const int64_t stride = source.row.size();
     int64_t at = 0;
     for (const int index : source.columns) {
@@ -241,12 +245,12 @@ class ArrayChunk final : public RowChunk {
       const int64_t width = column.values.size() / count_;
       for (int64_t row = 0; row < count_; ++row) {
         const absl::Status status =
-            assembler.Put(row * stride + at, column.values, row * width, width);
+            gatherer.Put(row * stride + at, column.values, row * width, width);
         if (!status.ok()) faults.try_emplace(row, InColumn(column.name, status).message());
       }
       at += width;
     }
-    return std::move(assembler).Finish();
+    return std::move(gatherer).Finish();
   }
 
   Column AsText(const Column& strings) const {

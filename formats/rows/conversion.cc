@@ -53,6 +53,13 @@ bool StoreText(absl::string_view text, DType to, std::byte* out) {
   return (is_true || absl::EqualsIgnoreCase(text, "false")) && StoreFloat(is_true, to, out);
 }
 
+absl::Status ParseElement(absl::string_view text, DType to, std::byte* out) {
+  constexpr size_t kShown = 40;
+  if (StoreText(absl::StripAsciiWhitespace(text), to, out)) return absl::OkStatus();
+  return Invalid("expected %s, got \"%s%s\"", Name(to), absl::CHexEscape(text.substr(0, kShown)),
+                 text.size() > kShown ? "..." : "");
+}
+
 bool StoreElement(const Tensor& from, int64_t index, DType to, std::byte* out) {
   if (IsComplex(from.dtype())) {
     const Complex value = ComplexAt(from, index);
@@ -126,13 +133,6 @@ absl::Status CheckConvertible(DType from, DType to) {
   return possible ? absl::OkStatus() : Invalid("expected %s, got %s", Name(to), Name(from));
 }
 
-absl::Status ParseElement(absl::string_view text, DType to, std::byte* out) {
-  constexpr size_t kShown = 40;
-  if (StoreText(absl::StripAsciiWhitespace(text), to, out)) return absl::OkStatus();
-  return Invalid("expected %s, got \"%s%s\"", Name(to), absl::CHexEscape(text.substr(0, kShown)),
-                 text.size() > kShown ? "..." : "");
-}
-
 absl::Status ConvertElements(const Tensor& from, int64_t first, int64_t count, DType to,
                              std::byte* out) {
   if (count == 0) return absl::OkStatus();
@@ -157,14 +157,14 @@ absl::Status ConvertElements(const Tensor& from, int64_t first, int64_t count, D
   return absl::OkStatus();
 }
 
-absl::StatusOr<TensorAssembler> TensorAssembler::Create(const TensorType& type) {
-  TensorAssembler assembler;
-  KILN_ASSIGN_OR_RETURN(assembler.tensor_, Tensor::Allocate(type));
-  if (type.dtype == DType::kString) assembler.strings_.resize(type.size());
-  return assembler;
+absl::StatusOr<TensorGatherer> TensorGatherer::Create(const TensorType& type) {
+  TensorGatherer gatherer;
+  KILN_ASSIGN_OR_RETURN(gatherer.tensor_, Tensor::Allocate(type));
+  if (type.dtype == DType::kString) gatherer.strings_.resize(type.size());
+  return gatherer;
 }
 
-absl::Status TensorAssembler::Put(int64_t at, const Tensor& from, int64_t first, int64_t count) {
+absl::Status TensorGatherer::Put(int64_t at, const Tensor& from, int64_t first, int64_t count) {
   const DType to = tensor_.dtype();
   if (to != DType::kString) {
     return ConvertElements(from, first, count, to, tensor_.mutable_data() + at * SizeOf(to));
@@ -174,7 +174,7 @@ absl::Status TensorAssembler::Put(int64_t at, const Tensor& from, int64_t first,
   return absl::OkStatus();
 }
 
-Tensor TensorAssembler::Finish() && {
+Tensor TensorGatherer::Finish() && {
   if (tensor_.dtype() != DType::kString) return std::move(tensor_);
   return Tensor::FromStrings(tensor_.dims(), std::move(strings_));
 }

@@ -29,15 +29,15 @@ absl::Status InColumn(absl::string_view name, const absl::Status& status);
 // Fails if no value would fit: only strings give strings, and complex numbers stay complex.
 absl::Status CheckConvertible(DType from, DType to);
 
-// Each writes elements of `to`, which is not string, at `out`. An error shows the value at fault.
-absl::Status ParseElement(absl::string_view text, DType to, std::byte* out);
+// Writes elements of `to`, which is not string, at `out`. Strings are parsed. An error shows the
+// value at fault.
 absl::Status ConvertElements(const Tensor& from, int64_t first, int64_t count, DType to,
                              std::byte* out);
 
 // A tensor that is filled in pieces.
-class TensorAssembler {
+class TensorGatherer {
  public:
-  static absl::StatusOr<TensorAssembler> Create(const TensorType& type);
+  static absl::StatusOr<TensorGatherer> Create(const TensorType& type);
 
   // Converts `count` elements of `from`, from number `first` on, to those from number `at` on.
   absl::Status Put(int64_t at, const Tensor& from, int64_t first, int64_t count);

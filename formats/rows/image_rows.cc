@@ -12,7 +12,7 @@
 #include "formats/rows/column_names.h"
 #include "formats/rows/conversion.h"
 #include "formats/rows/example_builder.h"
-#include "google/protobuf/stubs/common.h"
+#include "formats/rows/json_row.h"
 
 namespace kiln {
 namespace {
@@ -48,9 +48,7 @@ bool IsFilesFault(const absl::Status& status) {
          absl::IsNotFound(status) || absl::IsPermissionDenied(status);
 }
 
-std::string AsUtf8(const std::string& path) {
-  return google::protobuf::internal::IsStructurallyValidUTF8(path) ? path : absl::CHexEscape(path);
-}
+std::string AsUtf8(const std::string& path) { return IsUtf8(path) ? path : absl::CHexEscape(path); }
 
 absl::Status BindBytes(const Field& field, const ReadOptions& options, ImageSet& set) {
   if (!options.image.empty()) {
@@ -63,7 +61,7 @@ absl::Status BindBytes(const Field& field, const ReadOptions& options, ImageSet&
   const std::string key =
       one_string ? std::ranges::find(field.features, DType::kString, &Field::dtype)->name
                  : "image/encoded";
-  KILN_ASSIGN_OR_RETURN(set.example, ExampleBuilder::Create(field, ColumnNames({key})));
+  KILN_ASSIGN_OR_RETURN(set.example, ExampleBuilder::Create(field, ColumnNames({key}), {set.row}));
   return absl::OkStatus();
 }
 
@@ -97,23 +95,23 @@ class ImageChunk final : public RowChunk {
 
   absl::StatusOr<Rows> Parse() override {
     KILN_ASSIGN_OR_RETURN(
-        TensorAssembler assembler,
-        TensorAssembler::Create({set_->row.dtype, Join({count_}, set_->row.dims)}));
+        TensorGatherer gatherer,
+        TensorGatherer::Create({set_->row.dtype, Join({count_}, set_->row.dims)}));
     const auto paths = std::make_shared<std::vector<std::string>>();
     RowFaults faults;
     for (int64_t row = 0; row < count_; ++row) {
       paths->push_back(AsUtf8(set_->paths[first_ + row]));
-      const absl::Status status = Put(row, assembler);
+      const absl::Status status = Put(row, gatherer);
       if (status.ok()) continue;
       if (!IsFilesFault(status)) return Annotate(status, paths->back());
       faults[row] = absl::StrCat(paths->back(), ": ", AsUtf8(std::string(status.message())));
     }
     Rows rows = NumberedRows(first_, count_);
     rows.fields.resize(set_->field_count);
-    Tensor& values = rows.fields[set_->field] = std::move(assembler).Finish();
+    Tensor& values = rows.fields[set_->field] = std::move(gatherer).Finish();
     if (set_->example) {
-      values = set_->example->Build(count_, {Column{"", Column::Kind::kTensor, {}, values}}, '.',
-                                    faults);
+      values =
+          set_->example->Build(count_, {Column{"", Column::Kind::kTensor, {}, values}}, faults);
     }
     rows.others.push_back({"path", Column::Kind::kText, {paths->begin(), paths->end()}});
     rows.storage = paths;
@@ -121,13 +119,13 @@ class ImageChunk final : public RowChunk {
   }
 
  private:
-  absl::Status Put(int64_t row, TensorAssembler& assembler) const {
+  absl::Status Put(int64_t row, TensorGatherer& gatherer) const {
     KILN_ASSIGN_OR_RETURN(const Tensor image, set_->Load(set_->paths[first_ + row]));
     if (set_->feed && image.dims() != set_->row.dims) {
       return Invalid("the image is %s, and the first is %s: to resize all, add size=HxW to --image",
                      Print(image.dims()), Print(set_->row.dims));
     }
-    return assembler.Put(row * image.size(), image, 0, image.size());
+    return gatherer.Put(row * image.size(), image, 0, image.size());
   }
 
   const std::shared_ptr<const ImageSet> set_;

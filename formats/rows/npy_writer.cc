@@ -19,7 +19,7 @@
 #include "formats/rows/column_names.h"
 #include "formats/rows/conversion.h"
 #include "formats/rows/example_wire.h"
-#include "formats/rows/json_cell.h"
+#include "formats/rows/json_row.h"
 
 namespace kiln {
 namespace {
@@ -71,11 +71,12 @@ absl::StatusOr<Piece> Padded(absl::Span<const absl::string_view> items, Dims row
 absl::StatusOr<Piece> EncodeText(absl::Span<const absl::string_view> cells, bool is_json) {
   std::string codes;
   std::vector<size_t> starts = {0};
-  std::string scratch;
-  for (const absl::string_view cell : cells) {
-    const bool valid = ForEachCharacter(is_json ? JsonCellText(cell, scratch) : cell,
-                                        [&](int32_t code, auto) { AppendWord(code, codes); });
-    if (!valid) return Invalid("a cell is not UTF-8");
+  const auto append = [&](int32_t code, absl::string_view) { AppendWord(code, codes); };
+  std::string unquoted;
+  for (absl::string_view cell : cells) {
+    if (is_json && cell == "null") cell = {};
+    if (is_json && absl::StartsWith(cell, "\"")) cell = unquoted = TextOfJson(cell);
+    if (!ForEachCharacter(cell, append)) return Invalid("a cell is not UTF-8");
     starts.push_back(codes.size());
   }
   std::vector<absl::string_view> items;
@@ -103,7 +104,7 @@ absl::StatusOr<Piece> EncodeTensor(const Tensor& values) {
 absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells) {
   FeatureParser parser;
   TensorType type;
-  std::optional<TensorAssembler> assembler;
+  std::optional<TensorGatherer> gatherer;
   for (int64_t row = 0, count = std::ssize(cells); row < count; ++row) {
     if (cells[row].data() == nullptr) return Tensor();
     KILN_ASSIGN_OR_RETURN(const Tensor values, parser.Parse(cells[row]));
@@ -111,13 +112,13 @@ absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells) 
     if (row == 0) {
       type = values.type();
       KILN_ASSIGN_OR_RETURN(
-          assembler,
-          TensorAssembler::Create({type.dtype, width == 1 ? Dims{count} : Dims{count, width}}));
+          gatherer,
+          TensorGatherer::Create({type.dtype, width == 1 ? Dims{count} : Dims{count, width}}));
     }
     if (values.type() != type) return Tensor();
-    KILN_RETURN_IF_ERROR(assembler->Put(row * width, values, 0, width));
+    KILN_RETURN_IF_ERROR(gatherer->Put(row * width, values, 0, width));
   }
-  return assembler ? std::move(*assembler).Finish() : Tensor();
+  return gatherer ? std::move(*gatherer).Finish() : Tensor();
 }
 
 absl::StatusOr<Piece> EncodeFeatures(absl::Span<const absl::string_view> cells) {

@@ -190,27 +190,27 @@ class RecordChunk final : public RowChunk {
     if (field.whole_record) {
       return Tensor::FromStrings(type.dims, {payloads_.begin(), payloads_.end()});
     }
-    KILN_ASSIGN_OR_RETURN(TensorAssembler assembler, TensorAssembler::Create(type));
+    KILN_ASSIGN_OR_RETURN(TensorGatherer gatherer, TensorGatherer::Create(type));
     const int64_t stride = field.row.size();
     int64_t at = 0;
     for (size_t i = 0; i < field.features.size(); ++i) {
       const Column& column = columns_[field.features[i]];
       const int64_t width = field.widths[i];
       for (int64_t row = 0; row < count_; ++row) {
-        const absl::Status status = Put(column.cells[row], width, row * stride + at, assembler);
+        const absl::Status status = Put(column.cells[row], width, row * stride + at, gatherer);
         if (!status.ok()) faults_.try_emplace(row, InColumn(column.name, status).message());
       }
       at += width;
     }
-    Tensor filled = std::move(assembler).Finish();
+    Tensor filled = std::move(gatherer).Finish();
     return field.is_complex ? FromPairs(std::move(filled)) : filled;
   }
 
-  absl::Status Put(absl::string_view cell, int64_t width, int64_t at, TensorAssembler& assembler) {
+  absl::Status Put(absl::string_view cell, int64_t width, int64_t at, TensorGatherer& gatherer) {
     if (cell.data() == nullptr && width > 0) return Invalid("the record has no such feature");
     KILN_ASSIGN_OR_RETURN(const Tensor values, parser_.Parse(cell));
     if (values.size() != width) return Invalid("expected %d values, got %d", width, values.size());
-    return assembler.Put(at, values, 0, width);
+    return gatherer.Put(at, values, 0, width);
   }
 
   const std::shared_ptr<const RecordBinding> binding_;

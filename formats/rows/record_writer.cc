@@ -4,13 +4,14 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/complex.h"
 #include "base/status.h"
 #include "formats/rows/column_names.h"
 #include "formats/rows/conversion.h"
 #include "formats/rows/example_wire.h"
-#include "formats/rows/json_cell.h"
+#include "formats/rows/json_row.h"
 #include "formats/rows/record_file.h"
 
 namespace kiln {
@@ -50,11 +51,14 @@ void WriteValues(absl::string_view name, const Tensor& values, int64_t row, Exam
 
 void WriteCell(absl::string_view name, Column::Kind kind, absl::string_view cell,
                ExampleWriter& writer) {
-  std::string scratch;
-  if (kind == Column::Kind::kJson) cell = JsonCellText(cell, scratch);
-  if (cell.data() == nullptr) return;
+  const bool is_json = kind == Column::Kind::kJson;
+  if (cell.data() == nullptr || (is_json && cell == "null")) return;
   if (kind == Column::Kind::kFeature) return writer.AddFeature(name, cell);
-  writer.AddBytes(cell);
+  if (is_json && absl::StartsWith(cell, "\"")) {
+    writer.AddBytes(TextOfJson(cell));
+  } else {
+    writer.AddBytes(cell);
+  }
   writer.EndFeature(name, DType::kString);
 }
 
