@@ -1,1 +1,2 @@
-kiln_library(kiln_client PUBLIC kiln_base PRIVATE absl::node_hash_map kiln_services kiln_streaming)
+kiln_library(kiln_client PUBLIC kiln_base kiln_messages
+  PRIVATE absl::node_hash_map kiln_services kiln_streaming)

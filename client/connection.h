@@ -40,6 +40,7 @@ class Connection {
   Connection(std::string address, const ClientOptions& options);
 
   const ClientOptions& options() const { return options_; }
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
   v1::Kiln::Stub& stub() const { return *stub_; }
 
   absl::Status AwaitReady(const Patience& patience) const;

@@ -13,7 +13,7 @@ kiln_library(kiln_jobs FOLDER jobs PUBLIC kiln_engine kiln_messages
 
 kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_engine
   PRIVATE kiln_models absl::random_random kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus
-          CLI11::CLI11)
+          CLI11::CLI11 kiln_jobs)
 # Reflection describes these two services, though no code refers to their descriptors.
 target_link_options(kiln_rpc INTERFACE LINKER:--undefined=descriptor_table_proto_2fhealth_2eproto
   LINKER:--undefined=descriptor_table_proto_2fmaster_5fservice_2eproto)

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "server/rpc/jobs_service.h"
 #include "server/rpc/services.h"
 #include "server/rpc/unix_socket.h"
 
@@ -59,6 +60,8 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Engine& engine,
   }
   daemon->services_.push_back(NewKilnService(engine, daemon->metrics_, options.graphs, models));
   daemon->services_.push_back(NewMasterService(engine, daemon->metrics_, options.sessions));
+  KILN_ASSIGN_OR_RETURN(auto jobs, NewJobsService(engine, daemon->metrics_, options.state_dir));
+  daemon->services_.push_back(std::move(jobs));
   if (!options.metrics.empty()) KILN_RETURN_IF_ERROR(daemon->ServeMetrics(options.metrics));
   KILN_RETURN_IF_ERROR(daemon->ServeGrpc(options.listen));
   return daemon;
@@ -113,7 +116,7 @@ absl::Status Daemon::ServeGrpc(const std::string& address) {
                      socket ? ": its folder is missing or read-only"
                             : ": the port is taken, or the host is not this one"));
   }
-  for (const char* service : {"kiln.v1.Kiln", "tensorflow.MasterService"}) {
+  for (const char* service : {"kiln.v1.Kiln", "kiln.v1.Jobs", "tensorflow.MasterService"}) {
     server_->GetHealthCheckService()->SetServingStatus(service, true);
   }
   bound.port = port;

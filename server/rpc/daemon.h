@@ -21,7 +21,8 @@ namespace kiln {
 // also be "unix:PATH".
 struct DaemonOptions {
   std::string listen = "127.0.0.1:8470";
-  std::string metrics;  // Empty: no HTTP port is opened.
+  std::string metrics;    // Empty: no HTTP port is opened.
+  std::string state_dir;  // Where jobs are kept. Empty: there are none.
   RegistryLimits graphs;
   RegistryLimits sessions;
   std::vector<std::string> allow_models;  // Folders to load models from, besides the engine's.

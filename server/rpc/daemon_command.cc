@@ -41,6 +41,8 @@ void AddDaemonFlags(CLI::App& app, DaemonOptions& options) {
   app.add_option("--max-sessions", options.sessions.entries, "TensorFlow sessions to keep")
       ->check(count)
       ->capture_default_str();
+  app.add_option("--state-dir", options.state_dir, "Run batch jobs, and keep their progress here")
+      ->type_name("DIR");
 }
 
 // Threads inherit the mask, so this comes before any is started.
