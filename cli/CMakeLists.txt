@@ -2,9 +2,13 @@ find_package(CLI11 CONFIG REQUIRED)
 
 kiln_library(kiln_cli PUBLIC kiln_models PRIVATE kiln_client kiln_formats kiln_proto)
 
+find_package(nlohmann_json CONFIG REQUIRED)
+kiln_library(kiln_job_cli FOLDER job PUBLIC kiln_engine kiln_messages CLI11::CLI11
+  PRIVATE kiln_client kiln_jobs kiln_rows nlohmann_json::nlohmann_json PkgConfig::row_codecs)
+
 add_executable(kiln kiln_main.cc)
 target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln PRIVATE kiln_cli kiln_rpc CLI11::CLI11)
+target_link_libraries(kiln PRIVATE kiln_cli kiln_job_cli kiln_rpc CLI11::CLI11)
 
 # One program acts by its name, so that an installation holds LLVM once.
 set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kilnd)

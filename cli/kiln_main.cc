@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
+#include "cli/job/flags.h"
 #include "cli/notice.h"
 #include "server/engine/engine_flags.h"
 #include "server/rpc/daemon_command.h"
@@ -171,6 +172,7 @@ int Main(int argc, char** argv) {
   PartitionFlags partition;
   HealthFlags health;
   AddRun(app, run, outcome);
+  job_cli::AddCommands(app, outcome);
   AddBench(app, bench, outcome);
   AddInspect(app, inspected, outcome);
   AddExplain(app, explain, outcome);
