@@ -95,7 +95,7 @@ class Manager final : public JobManager {
     KILN_ASSIGN_OR_RETURN(const fs::path output, ResolveOutput(spec.output(), options_.files));
     stored::JobRecord record = RecordFor(output);
     const std::string id = record.status().id();
-    KILN_ASSIGN_OR_RETURN(JobSetup job, SetUpJob(spec, options_.files, record.plan()));
+    KILN_ASSIGN_OR_RETURN(JobSetup job, SetUpJob(engine_, spec, options_.files, record.plan()));
     if (PlanFits(record.plan(), job)) {
       job.plan = record.plan();
       if (std::optional<JobStatus> status = Rejoin(id, job)) return *std::move(status);
@@ -339,7 +339,7 @@ class Manager final : public JobManager {
   absl::Status Prepare(Entry& entry, const RunObserver& observer, std::unique_ptr<JobSetup>& out) {
     stored::JobRecord record = entry.record;
     KILN_ASSIGN_OR_RETURN(JobSetup job,
-                          SetUpJob(record.status().spec(), options_.files, record.plan()));
+                          SetUpJob(engine_, record.status().spec(), options_.files, record.plan()));
     KILN_RETURN_IF_ERROR(PlanJob(engine_, record.plan(), FirstBatch::kTrust, observer, job));
     if (HashOf(job.plan) != HashOf(record.plan())) {
       *record.mutable_plan() = job.plan;

@@ -48,7 +48,8 @@ absl::StatusOr<RowFormat> OutputFormat(const std::string& name, RowFormat input)
 }
 
 absl::StatusOr<std::vector<RowInput>> ListInputs(const JobSetup& job,
-                                                 const stored::JobPlan& earlier) {
+                                                 const stored::JobPlan& earlier,
+                                                 absl::Span<const Field> fields) {
   const std::vector<std::string> patterns(job.spec.inputs().begin(), job.spec.inputs().end());
   const std::string& name = job.spec.input_format();
   const std::optional<RowFormat> format = ParseRowFormat(name);
@@ -56,20 +57,25 @@ absl::StatusOr<std::vector<RowInput>> ListInputs(const JobSetup& job,
     return Invalid("--input-format: expected npy, npz, tfrecord, csv, jsonl or images, got \"%s\"",
                    name);
   }
-  absl::StatusOr<std::vector<RowInput>> inputs = FindInputs(patterns, format, *job.files);
+  absl::StatusOr<std::vector<RowInput>> inputs = FindInputs(patterns, format, *job.files, fields);
   const auto holds_output = [&](const std::string& pattern) {
     const auto folder = job.files->Resolve(pattern, FileAccess::kRead);
     return folder.ok() && (job.output / "").string().starts_with((*folder / "").string());
   };
   if (!inputs.ok() && !format && std::ranges::any_of(patterns, holds_output)) {
     // The job's own parts may have brought a second format into the input's folder.
-    inputs = FindInputs(patterns, ParseRowFormat(earlier.input_format()), *job.files);
+    inputs = FindInputs(patterns, ParseRowFormat(earlier.input_format()), *job.files, fields);
   }
   return inputs;
 }
 
-absl::Status AddInputs(const stored::JobPlan& earlier, JobSetup& job) {
-  KILN_ASSIGN_OR_RETURN(std::vector<RowInput> inputs, ListInputs(job, earlier));
+absl::Status AddInputs(Engine& engine, const stored::JobPlan& earlier, JobSetup& job) {
+  KILN_ASSIGN_OR_RETURN(std::vector<RowInput> inputs, ListInputs(job, earlier, {}));
+  if (inputs.size() > 1 && inputs[0].format == RowFormat::kNpy) {
+    // Only the model's input names tell ids.npy beside mask.npy from train.npy before test.npy.
+    KILN_ASSIGN_OR_RETURN(const auto model, JobModel::Import(engine, job.spec));
+    KILN_ASSIGN_OR_RETURN(inputs, ListInputs(job, earlier, model->fields()));
+  }
   if (inputs.size() > kMaxInputs) {
     return Invalid("a job takes at most %d inputs, got %d", kMaxInputs, inputs.size());
   }
@@ -123,13 +129,13 @@ absl::Status CheckJobSpec(const v1::JobSpec& spec) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<JobSetup> SetUpJob(const v1::JobSpec& spec, const FileAccess& files,
+absl::StatusOr<JobSetup> SetUpJob(Engine& engine, const v1::JobSpec& spec, const FileAccess& files,
                                   const stored::JobPlan& earlier) {
   JobSetup job{.spec = spec, .files = &files};
   KILN_ASSIGN_OR_RETURN(job.read, ReadOptionsOf(spec));
   KILN_ASSIGN_OR_RETURN(job.output, ResolveOutput(spec.output(), files));
   KILN_ASSIGN_OR_RETURN(job.model_files, ListModelFiles(spec.model(), files));
-  KILN_RETURN_IF_ERROR(AddInputs(earlier, job));
+  KILN_RETURN_IF_ERROR(AddInputs(engine, earlier, job));
   KILN_ASSIGN_OR_RETURN(job.write.format, OutputFormat(spec.output_format(), job.inputs[0].format));
   job.write.verbatim = spec.verbatim() && job.write.format == RowFormat::kCsv;
   KILN_ASSIGN_OR_RETURN(const Stamped stamped, StampFiles(job.model_files, files));

@@ -42,7 +42,7 @@ absl::Status CheckJobSpec(const v1::JobSpec& spec);
 
 // For a spec that passed that. Checks the rest, finds the inputs, and stamps them and the model.
 // `earlier` is the plan that the job had, if any. `files` must outlive the result.
-absl::StatusOr<JobSetup> SetUpJob(const v1::JobSpec& spec, const FileAccess& files,
+absl::StatusOr<JobSetup> SetUpJob(Engine& engine, const v1::JobSpec& spec, const FileAccess& files,
                                   const stored::JobPlan& earlier);
 
 // Fails if `input` is no longer as it was found.
