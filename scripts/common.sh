@@ -61,6 +61,11 @@ use_python() {
   PATH=$venv/bin:$PATH
 }
 
+# test_python_client PYTEST_FLAG...: against the daemon that was built here.
+test_python_client() {
+  KILND=$PWD/build/bin/kilnd python -m pytest --quiet tests/client/python "$@"
+}
+
 # start_daemon COMMAND...: runs kilnd on a free loopback port, and sets daemon_address once it
 # serves. stop_daemon must follow.
 start_daemon() {
