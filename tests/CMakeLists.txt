@@ -24,3 +24,5 @@ set_property(SOURCE client/train_example_test.cc
              PROPERTY COMPILE_DEFINITIONS KILN_TRAIN_PATH="$<TARGET_FILE:kiln_train>")
 add_dependencies(rpc_test kilnd kiln_train)
 kiln_test(devices_test FOLDERS devices LINKS kiln_cpu)
+kiln_test(jobs_test FOLDERS server/jobs LINKS kiln_jobs PkgConfig::job_libraries)
+target_sources(jobs_test PRIVATE server/engine/spied_engine.cc)
