@@ -105,10 +105,13 @@ absl::StatusOr<std::vector<Tensor>> BatchRunner::Run(Rows& rows, bool stop_at_re
 absl::Status BatchRunner::RunHalving(const Rows& rows, int64_t first, int64_t count,
                                      bool stop_at_reject) {
   if (stop_at_reject && !refused_.empty()) return absl::OkStatus();
-  KILN_ASSIGN_OR_RETURN(const int64_t padded, PaddedSize(count));
+  const int64_t padded = PaddedSize(count);
   KILN_RETURN_IF_ERROR(Feed(rows, first, count, padded));
   const absl::Status status = RunOnAnyDevice();
-  if (status.ok()) return Collect(count, padded);
+  if (status.ok()) {
+    KILN_RETURN_IF_ERROR(Collect(count, padded));
+    return padded > count && !plan_.mixes_rows().empty() ? CheckPaddingIsIdle(count) : status;
+  }
   if (!IsDataFault(status)) return status;
   if (count == 1) {
     refused_.push_back({first, absl::StrCat("the model refused it: ", status.message())});
@@ -123,20 +126,34 @@ absl::Status BatchRunner::RunHalving(const Rows& rows, int64_t first, int64_t co
   return RunHalving(rows, first + count / 2, count - count / 2, stop_at_reject);
 }
 
-absl::StatusOr<int64_t> BatchRunner::PaddedSize(int64_t count) const {
-  const int64_t batch = plan_.batch_size();
-  if (count == batch) return count;
-  const bool independent = plan_.mixes_rows().empty();
-  if (model_.fixed_batch() == 0) {
-    // Each size needs a plan, so many small files would otherwise spend their time compiling.
-    return independent ? std::min<int64_t>(batch, std::bit_ceil<uint64_t>(count)) : count;
+int64_t BatchRunner::PaddedSize(int64_t count) const {
+  if (model_.fixed_batch() > 0) return plan_.batch_size();
+  if (!plan_.mixes_rows().empty()) return count;
+  // Each size needs a plan, so many small files would otherwise spend their time compiling.
+  return std::min(plan_.batch_size(), static_cast<int64_t>(std::bit_ceil<uint64_t>(count)));
+}
+
+// The compiler cannot follow the rows of a graph that has its batch size written into it, as in a
+// Reshape. Such a batch, which has just run, must give the same bits when padded with zeros.
+absl::Status BatchRunner::CheckPaddingIsIdle(int64_t count) {
+  for (Tensor& feed : feeds_) {
+    KILN_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate(feed.type()));
+    std::fill_n(zeros.mutable_data(), zeros.bytes(), std::byte{0});
+    const Tensor pieces[] = {SliceRows(feed, 0, count),
+                             SliceRows(zeros, count, feed.dims()[0] - count)};
+    KILN_ASSIGN_OR_RETURN(feed, ConcatRows(pieces));
   }
-  if (independent) return batch;
-  return absl::FailedPreconditionError(
-      absl::StrFormat("the last batch has %d rows, and the model takes exactly %d. Padding could "
-                      "change the answers, "
-                      "so give each input a multiple of %d good rows: %s",
-                      count, batch, batch, plan_.mixes_rows()));
+  const absl::Status status = RunOnAnyDevice();
+  if (!status.ok() && !IsDataFault(status)) return status;
+  const auto is_same = [&](const Tensor& value, const std::vector<Tensor>& pieces) {
+    return value.rank() > 0 && value.dims()[0] >= count &&
+           Identical(SliceRows(value, 0, count), pieces.back());
+  };
+  if (status.ok() && std::ranges::equal(fetched_, pieces_, is_same)) return status;
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the last batch has %d rows, the model takes exactly %d, and the answers depend on the "
+      "padding. Give each input a multiple of %d good rows",
+      count, plan_.batch_size(), plan_.batch_size()));
 }
 
 absl::Status BatchRunner::Feed(const Rows& rows, int64_t first, int64_t count, int64_t padded) {

@@ -54,7 +54,8 @@ class BatchRunner {
 
  private:
   absl::Status RunHalving(const Rows& rows, int64_t first, int64_t count, bool stop_at_reject);
-  absl::StatusOr<int64_t> PaddedSize(int64_t count) const;
+  int64_t PaddedSize(int64_t count) const;
+  absl::Status CheckPaddingIsIdle(int64_t count);
   absl::Status Feed(const Rows& rows, int64_t first, int64_t count, int64_t padded);
   absl::Status RunOnAnyDevice();
   absl::Status Collect(int64_t count, int64_t padded);

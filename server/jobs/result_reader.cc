@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "formats/rows/example_wire.h"
 #include "formats/rows/row_reader.h"
 #include "server/jobs/output_folder.h"
 #include "server/jobs/row_tensors.h"
@@ -29,19 +30,35 @@ absl::StatusOr<ReadOptions> OptionsFor(const v1::JobSpec& spec, const stored::Pa
   return options;
 }
 
-// Columns that passed through as cells become strings.
+// Fails unless every row has as many values of one type.
+absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells) {
+  std::vector<FeatureParser> parsers(cells.size());  // Each holds its row's values.
+  std::vector<Tensor> rows;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(const Tensor values, parsers[i].Parse(cells[i]));
+    rows.push_back(values.Reshaped(values.size() == 1 ? Dims{1} : Dims{1, values.size()}));
+  }
+  rows.push_back(SliceRows(rows[0], 0, 0));  // So that a lone row is copied too.
+  return ConcatRows(rows);
+}
+
+// Cells that make no other tensor become strings.
+Tensor ValuesOf(const Column& column) {
+  if (column.kind == Column::Kind::kTensor) return column.values;
+  if (column.kind == Column::Kind::kFeature) {
+    Tensor stacked = StackFeatures(column.cells).value_or(Tensor());
+    if (stacked.has_value()) return stacked;
+  }
+  return Tensor::FromStrings({std::ssize(column.cells)},
+                             std::vector<std::string>(column.cells.begin(), column.cells.end()));
+}
+
 ResultRows ToResult(const Rows& rows, const ReadOptions& options, int64_t first, int64_t skip) {
   ResultRows result{first + skip, rows.count - skip};
   const auto add = [&](const std::string& name, const Tensor& values) {
     result.columns.emplace_back(name, SliceRows(values, skip, result.count));
   };
-  for (const Column& column : rows.others) {
-    add(column.name,
-        column.kind == Column::Kind::kTensor
-            ? column.values
-            : Tensor::FromStrings({rows.count}, std::vector<std::string>(column.cells.begin(),
-                                                                         column.cells.end())));
-  }
+  for (const Column& column : rows.others) add(column.name, ValuesOf(column));
   for (size_t i = 0; i < rows.fields.size(); ++i) add(options.fields[i].name, rows.fields[i]);
   return result;
 }

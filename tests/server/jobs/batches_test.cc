@@ -76,7 +76,8 @@ TEST_F(JobBatchesTest, FixedBatchSizesAndScalarInputsWork) {
   Write("in/a.csv", CountingCsv(0, 10));
   spec_.clear_batch_size();
   for (const Dims& dims : {Dims{4}, Dims{1}, Dims{}}) {
-    Write("model.pbtxt", TimesModel(2, dims));
+    // In older graphs, an empty shape is an unknown one.
+    Write("model.pbtxt", TimesModel(2, dims) + "versions { producer: 27 }");
     const Status job = RunJob();
     EXPECT_THAT(job, Succeeded());
     EXPECT_EQ(job.batch_size(), dims.empty() ? 1 : dims[0]);
@@ -84,6 +85,15 @@ TEST_F(JobBatchesTest, FixedBatchSizesAndScalarInputsWork) {
   }
   spec_.set_batch_size(2);
   EXPECT_THAT(RunJob(), Stopped(StatusCode::kInvalidArgument, "exactly 1"));
+}
+
+TEST_F(JobBatchesTest, PadsForAGraphThatHasItsBatchSizeWrittenIntoIt) {
+  Write("model.pbtxt", InputText("x", {4, 1}) + ConstText("shape", {1}, {4}) +
+                           NodeText("flat", "Reshape", {"x", "shape"}) +
+                           NodeText("y", "AddV2", {"flat", "flat"}));
+  Write("in/a.csv", CountingCsv(0, 10));
+  EXPECT_THAT(RunJob(), Succeeded());
+  EXPECT_EQ(Body(), Doubled(0, 10));
 }
 
 TEST_F(JobBatchesTest, DoesNotPadWhereThatChangesTheAnswers) {

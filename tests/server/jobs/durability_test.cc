@@ -41,6 +41,7 @@ class JobDurabilityTest : public JobFixture {
       SCOPED_TRACE(n);
       StartAfresh();
       prepare();
+      const Files before = ReadFolder();
       const auto fault = [&](int64_t number) {
         const bool fails = stays_down ? number >= n : number == n;
         return fails ? DiskError(EIO, "injected") : absl::OkStatus();
@@ -50,8 +51,8 @@ class JobDurabilityTest : public JobFixture {
       jobs_ = nullptr;
       const bool disturbed = disk_.changes() >= n;
       disk_.Inject(nullptr);
-      if (ReadFolder().contains("_SUCCESS") && !first.id().empty() && first.rows() > 0) {
-        EXPECT_THAT(ReadFolder(), testing::IsSupersetOf(expected));
+      if (const Files now = ReadFolder(); now.contains("_SUCCESS") && now != before) {
+        EXPECT_EQ(now, expected);
       }
       Restart();
       ASSERT_THAT(RunJob(), Succeeded());
@@ -76,7 +77,8 @@ class JobDurabilityTest : public JobFixture {
 
   // One device, so that the runs which get through are the first.
   Status SubmitAndStallAfterOnePart() {
-    engine_ = (jobs_ = nullptr, NewSpiedEngine(spies_, {.threads = 1}));
+    jobs_ = nullptr;
+    engine_ = NewSpiedEngine(spies_, {.threads = 1});
     Restart();
     spec_.add_devices("Device0");
     StallAfter(3);
@@ -208,7 +210,7 @@ TEST_F(JobDurabilityTest, RefusesANewerOrDamagedDatabase) {
   EXPECT_THAT(OpenManager(), StatusIs(StatusCode::kDataLoss, "jobs.sqlite"));
 }
 
-// Never edit this: add the next version beside it. Its hashes are those of the fixture's files.
+// Never edit this: add the next version beside it. The recipe is that of the fixture's model.
 constexpr char kVersion1[] = R"(
 CREATE TABLE jobs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, record TEXT NOT NULL);
 CREATE TABLE parts (job TEXT NOT NULL, input INTEGER NOT NULL, first_row INTEGER NOT NULL,
@@ -217,7 +219,8 @@ INSERT INTO jobs VALUES (1, '0123456789ab', '
   status { id: "0123456789ab" state: QUEUED batch_size: 2 submitted_unix_ms: 1700000000000
            spec { model: "ROOT/model.pbtxt" inputs: "ROOT/in/*.csv" skip_bad_rows: true
                   output: "ROOT/out" } }
-  plan { recipe: 1111 batch_size: 2 chunk_rows: 128 part_rows: 8 fed: "x" input_format: "csv" }');
+  plan { recipe: 7679357627297482416 batch_size: 2 chunk_rows: 128 part_rows: 8 fed: "x"
+         input_format: "csv" }');
 INSERT INTO parts VALUES ('0123456789ab', 0, 0, '
   source: 1 plan: 2 begin { } end { offset: 45 line: 9 rows: 8 planned: 8 fraction: 0.7 } rows: 8
   files { suffix: ".csv" draft: ".kiln-draft-0123456789abcdef" stamp: 3 }
