@@ -129,16 +129,7 @@ class HeaderFinder {
   absl::Status Bind(Header& header) const {
     const ColumnNames names(header.names);
     KILN_ASSIGN_OR_RETURN(header.binding, BindRow(names, options_.fields));
-    if (header.binding.others.size() < header.names.size() || options_.own_output) {
-      return absl::OkStatus();
-    }
-    // Everything may be optional, but a row that names none of it is no header.
-    for (const Field& field : options_.fields) {
-      if (field.is_example && field.features.empty()) break;
-      const Field& wanted = field.is_example ? field.features.front() : field;
-      KILN_RETURN_IF_ERROR(names.Bind({.name = wanted.name}).status());
-    }
-    return absl::OkStatus();
+    return options_.own_output ? absl::OkStatus() : CheckUsesAColumn(names, header.binding);
   }
 
   TextBlock& sample_;

@@ -25,10 +25,15 @@ constexpr DecimalMark kMark = DecimalMark::kLikelyPoint;
 struct JsonPlan {
   std::string name;
   std::vector<Field> fields;
+  bool own_output;
   std::vector<Field> guessed;
   std::vector<bool> present;        // Of each field.
   std::vector<std::string> others;  // So that every chunk has these columns, in this order.
 };
+
+bool IsFeatureValue(const JsonLeaf& leaf) {
+  return leaf.kind != JsonLeaf::kNull && (leaf.kind != JsonLeaf::kObject || BytesOfJson(leaf.text));
+}
 
 // Parses rows, and binds their keys.
 class KeyedRow {
@@ -59,8 +64,9 @@ class KeyedRow {
     for (const std::string& key : keys) {
       if (!seen.insert(key).second) return Invalid("it has the key %s twice", Quoted(key));
     }
-    KILN_ASSIGN_OR_RETURN(binding, BindRow(ColumnNames(keys), plan_.fields, plan_.guessed));
-    return absl::OkStatus();
+    const ColumnNames names(keys);
+    KILN_ASSIGN_OR_RETURN(binding, BindRow(names, plan_.fields, plan_.guessed));
+    return plan_.own_output ? absl::OkStatus() : CheckUsesAColumn(names, binding);
   }
 
   const JsonPlan& plan_;
@@ -201,7 +207,24 @@ class JsonParser {
     return absl::OkStatus();
   }
 
+  // A value that the first rows gave no type must not be left out of the Example unseen.
+  absl::Status CheckAllGuessed(const BoundField& bound) const {
+    std::vector<bool> guessed(row_.keys.size());
+    for (const BoundField& feature : bound.features) {
+      for (const int column : feature.columns) guessed[column] = true;
+    }
+    for (const int column : row_.binding.others) {
+      if (guessed[column] || row_.keys[column].empty() ||
+          std::ranges::none_of(row_.parser.leaves(member(column)), IsFeatureValue)) {
+        continue;
+      }
+      return InColumn(row_.keys[column], Invalid("the first rows do not show this feature's type"));
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::string> BuildExample(const BoundField& bound) {
+    if (bound.field->features.empty()) KILN_RETURN_IF_ERROR(CheckAllGuessed(bound));
     ExampleWriter example;
     std::vector<absl::string_view> values;
     for (const BoundField& feature : bound.features) {
@@ -238,8 +261,7 @@ std::vector<Field> GuessFeatures(const TextBlock& sample) {
     if (!parser.Parse(sample[i]).ok()) continue;
     for (const JsonMember& member : parser.members()) {
       for (const JsonLeaf& leaf : parser.leaves(member)) {
-        const bool is_other_object = leaf.kind == JsonLeaf::kObject && !BytesOfJson(leaf.text);
-        if (leaf.kind == JsonLeaf::kNull || is_other_object) continue;
+        if (!IsFeatureValue(leaf)) continue;
         guesser.See(member.key, leaf.text, leaf.kind != JsonLeaf::kLiteral, kMark);
       }
     }
@@ -276,7 +298,8 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenJsonRows(const RowInput& input,
   KILN_ASSIGN_OR_RETURN(auto stream, ByteStream::OpenText(input.files[0], files, options.encoding));
   RowCutter cutter(std::move(stream), {});
   KILN_ASSIGN_OR_RETURN(const TextBlock sample, cutter.CutSample());
-  const auto plan = std::make_shared<JsonPlan>(JsonPlan{input.name, options.fields});
+  const auto plan = std::make_shared<JsonPlan>(
+      JsonPlan{input.name, options.fields, options.own_output.has_value()});
   KILN_RETURN_IF_ERROR(CompletePlan(*plan, sample));
   KILN_RETURN_IF_ERROR(cutter.Restart(from, {}));
   return NewTextReader(std::move(cutter),

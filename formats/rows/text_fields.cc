@@ -35,6 +35,18 @@ absl::StatusOr<RowBinding> BindRow(const ColumnNames& names, absl::Span<const Fi
   return binding;
 }
 
+absl::Status CheckUsesAColumn(const ColumnNames& names, const RowBinding& binding) {
+  const auto takes_any = [](const BoundField& bound) {
+    return bound.builds_example() && bound.field->features.empty();
+  };
+  if (binding.others.size() < names.names().size() || binding.fields.empty() ||
+      std::ranges::any_of(binding.fields, takes_any)) {
+    return absl::OkStatus();
+  }
+  const Field& first = *binding.fields.front().field;
+  return names.Bind({.name = first.is_example ? first.features.front().name : first.name}).status();
+}
+
 void FeatureGuesser::See(absl::string_view column, absl::string_view value, bool is_text,
                          DecimalMark mark) {
   if (column.empty()) return;

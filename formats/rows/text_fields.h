@@ -33,6 +33,9 @@ struct RowBinding {
 absl::StatusOr<RowBinding> BindRow(const ColumnNames& names, absl::Span<const Field> fields,
                                    absl::Span<const Field> guessed = {});
 
+// Everything may be optional, but with none of it every row would get the same answer. NOT_FOUND.
+absl::Status CheckUsesAColumn(const ColumnNames& names, const RowBinding& binding);
+
 // Makes a feature of each column of a sample, of the first type that holds all its values: int64,
 // float32 or string.
 class FeatureGuesser {
