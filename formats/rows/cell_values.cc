@@ -1,7 +1,6 @@
 #include "formats/rows/cell_values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -20,12 +19,6 @@ namespace {
 constexpr absl::string_view kMinusSign = "\u2212";
 constexpr absl::string_view kNoBreakSpace = "\u00a0";
 constexpr absl::string_view kGroupMarks[] = {",", ".", " ", "'", kNoBreakSpace, "\u202f", "\u2019"};
-
-template <typename T>
-bool ParseWhole(absl::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end();
-}
 
 absl::string_view Trimmed(absl::string_view text) {
   return absl::StripSuffix(absl::StripPrefix(absl::StripAsciiWhitespace(text), kNoBreakSpace),

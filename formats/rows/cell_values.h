@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "base/tensor.h"
+#include "formats/rows/plain_numbers.h"
 
 namespace kiln {
 
@@ -44,6 +45,10 @@ class TensorFiller {
   const Dims& row_dims() const { return row_dims_; }
   // Replaces any earlier value.
   absl::Status Set(int64_t row, int64_t element, absl::string_view text);
+  // Sets each element of a row to `text_of(element)`, if all are plain numbers of a common dtype.
+  // Otherwise it returns false, and they must be Set. It may read 8 bytes past each text.
+  template <typename TextOf>
+  bool SetPlainRow(int64_t row, TextOf text_of);
   // The first `rows` rows, which must all be set.
   Tensor Finish(int64_t rows) &&;
 
@@ -58,5 +63,26 @@ class TensorFiller {
   Tensor numbers_;
   std::vector<std::string> strings_;
 };
+
+template <typename TextOf>
+bool TensorFiller::SetPlainRow(int64_t row, TextOf text_of) {
+  const auto set_all = [&]<typename T>(T* values, auto parse) {
+    values += row * row_size_;
+    for (int64_t i = 0, size = row_size_; i < size; ++i) {
+      if (!parse(text_of(i), values[i])) return false;
+    }
+    return true;
+  };
+  const auto integer = [](auto text, auto& value) { return ParsePaddedInteger(text, value); };
+  const auto real = [mark = mark_](auto text, auto& value) {
+    if (mark == DecimalMark::kComma) return ParseWithDecimalComma(text, value);
+    return mark != DecimalMark::kUnknown && ParseWhole(text, value);
+  };
+  std::byte* const data = numbers_.mutable_data();
+  if (dtype_ == DType::kF32) return set_all(reinterpret_cast<float*>(data), real);
+  if (dtype_ == DType::kF64) return set_all(reinterpret_cast<double*>(data), real);
+  if (dtype_ == DType::kI32) return set_all(reinterpret_cast<int32_t*>(data), integer);
+  return dtype_ == DType::kI64 && set_all(reinterpret_cast<int64_t*>(data), integer);
+}
 
 }  // namespace kiln

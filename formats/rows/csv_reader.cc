@@ -156,6 +156,11 @@ class CsvParser {
   }
 
   absl::Status Fill(const BoundField& bound, TensorFiller& filler) {
+    // Only cells without quotes are sure to lie in the block, with its padding.
+    const auto plain = [cells = cells().data(), columns = bound.columns.data()](int64_t i) {
+      return cells[columns[i]].quoted ? absl::string_view() : cells[columns[i]].text;
+    };
+    if (filler.SetPlainRow(rows_.count, plain)) return absl::OkStatus();
     const bool is_string = bound.field->dtype == DType::kString;
     for (size_t i = 0; i < bound.columns.size(); ++i) {
       const CsvCell& cell = cells()[bound.columns[i]];

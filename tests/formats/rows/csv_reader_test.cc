@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "formats/rows/example_wire.h"
+#include "formats/rows/plain_numbers.h"
 #include "formats/rows/row_cutter.h"
 #include "tests/formats/rows/binary_files.h"
 #include "tests/support/status_matchers.h"
@@ -52,6 +53,19 @@ TEST_F(CsvReaderTest, ReadsFilesAsPeopleSaveThem) {
            "N ,id, X\n3,007,1.5\n1200,b,-2\n",
        }) {
     EXPECT_EQ(Read(text), "f32[2] 1.5, -2 | i64[2] 3, 1200 | id=007; b") << text;
+  }
+}
+
+TEST(PlainNumbersTest, IntegersAgreeWithTheLibrary) {
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 20000; ++trial) {
+    char bytes[10];
+    for (char& c : bytes) c = static_cast<char>(random() % 8 == 0 ? random() : '0' + random() % 10);
+    const absl::string_view text(bytes, random() % 11);
+    int32_t expected = 0;
+    int32_t actual = 0;
+    ASSERT_EQ(ParsePaddedInteger(text, actual), ParseWhole(text, expected)) << text;
+    ASSERT_EQ(actual, expected) << text;
   }
 }
 
