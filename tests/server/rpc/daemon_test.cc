@@ -52,7 +52,8 @@ TEST_F(DaemonTest, CountsRequestsAndCacheLookups) {
 }
 
 TEST(ReflectionTest, FindsEveryService) {
-  for (const char* name : {"kiln.v1.Kiln", "tensorflow.MasterService", "grpc.health.v1.Health"}) {
+  for (const char* name :
+       {"kiln.v1.Kiln", "kiln.v1.Jobs", "tensorflow.MasterService", "grpc.health.v1.Health"}) {
     EXPECT_NE(google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(name), nullptr)
         << name;
   }
