@@ -150,7 +150,7 @@ class Transcoder final : public Decoder {
     in = in.last(unread);
     out = out.last(room);
     if (!illegal) return absl::OkStatus();
-    return Invalid("row %d is not %s text; check --encoding", line_, encoding_);
+    return Invalid("line %d is not %s text; check --encoding", line_, encoding_);
   }
   bool may_end() const override { return true; }
   void Reset() override {

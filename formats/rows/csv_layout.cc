@@ -150,7 +150,8 @@ void MarkNumbers(absl::Span<const BoundField> fields, std::vector<bool>& is_numb
 
 // What the rows below the header show.
 struct Survey {
-  size_t width = 0;      // Up to the last column with a name or a value.
+  size_t width = 0;  // Up to the last column with a name or a value.
+  size_t usual_cells = 0;
   int field_commas = 0;  // How many more of the fields' numbers have a decimal comma than a point.
   int all_commas = 0;
 };
@@ -159,9 +160,11 @@ Survey SurveyRows(TextBlock& sample, const Header& header) {
   Survey survey;
   std::vector<bool> is_number(header.names.size());
   MarkNumbers(header.binding.fields, is_number);
+  std::vector<size_t> counts;
   CsvSplitter splitter(header.separator, sample.unescaped);
   for (size_t row = header.row; row < sample.rows.size(); ++row) {
     if (!splitter.Split(sample[row]).ok()) continue;
+    if (row > header.row) counts.push_back(splitter.cells().size());
     for (size_t i = 0; i < std::min(splitter.cells().size(), is_number.size()); ++i) {
       if (IsFilled(splitter.cells()[i])) survey.width = std::max(survey.width, i + 1);
       const char shown = row == header.row ? 0 : DecimalShownBy(splitter.cells()[i].text);
@@ -170,6 +173,8 @@ Survey SurveyRows(TextBlock& sample, const Header& header) {
       if (is_number[i]) survey.field_commas += vote;
     }
   }
+  std::ranges::sort(counts);
+  if (!counts.empty()) survey.usual_cells = counts[(counts.size() - 1) / 2];
   return survey;
 }
 
@@ -206,14 +211,16 @@ absl::StatusOr<CsvLayout> InferCsvLayout(TextBlock& sample, const ReadOptions& o
   Header header = HeaderFinder(sample, options).Find();
   const TextBlock::Row& row = sample.rows[header.row];
   if (const absl::Status status = Explain(header, sample[header.row]); !status.ok()) {
-    return Annotate(status, absl::StrCat("row ", row.line));
+    return Annotate(status, absl::StrCat("line ", row.line));
   }
   const Survey survey = SurveyRows(sample, header);
+  const size_t max_cells = std::max(header.names.size(), survey.usual_cells);
   if (!options.own_output) header.names.resize(survey.width);
   const DecimalMark mark = ChooseMark(options, header.separator, survey);
   return CsvLayout{.start = row.after,
                    .header = std::string(sample[header.row]),
                    .names = std::move(header.names),
+                   .max_cells = max_cells,
                    .separator = header.separator,
                    .spaced = header.spaced,
                    .mark = mark,

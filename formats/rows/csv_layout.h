@@ -18,6 +18,9 @@ struct CsvLayout {
   RowCursor start;  // Of the rows below the header.
   std::string header;
   std::vector<std::string> names;
+  // With the empty cells that the header, or most rows, have at the end. Any more may come of a
+  // separator that lacks its quotes and has shifted the cells after it.
+  size_t max_cells = 0;
   char separator = kNoSeparator;
   bool spaced = false;  // A space follows each separator, and is no part of the cell.
   DecimalMark mark = DecimalMark::kUnknown;
@@ -25,7 +28,7 @@ struct CsvLayout {
 };
 
 // `sample` is not empty, and was cut with every separator that the options allow. Errors name the
-// row, but not the file.
+// line, but not the file.
 absl::StatusOr<CsvLayout> InferCsvLayout(TextBlock& sample, const ReadOptions& options);
 
 }  // namespace kiln

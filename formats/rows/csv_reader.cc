@@ -100,7 +100,8 @@ class CsvParser {
     }
     const size_t width = layout_.names.size();
     size_t count = cells().size();
-    while (count > width && cells()[count - 1].unpadded().empty()) --count;
+    while (count > width && count <= layout_.max_cells && cells()[count - 1].unpadded().empty())
+      --count;
     if (count == width) return absl::OkStatus();
     if (count < width) {
       return Invalid("it has %d of the header's %d cells, and ends before column %s", count, width,

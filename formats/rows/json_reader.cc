@@ -89,7 +89,7 @@ class JsonParser {
       } else if (absl::IsInvalidArgument(status) || absl::IsNotFound(status)) {
         rows_.rejects.push_back({line, std::string(status.message()), std::string(block_[i])});
       } else {
-        return Annotate(status, absl::StrCat(plan_.name, ": row ", line));
+        return Annotate(status, absl::StrCat(plan_.name, ": line ", line));
       }
     }
     for (Column& column : rows_.others) column.cells.resize(rows_.count);
@@ -287,7 +287,7 @@ absl::Status CompletePlan(JsonPlan& plan, const TextBlock& sample) {
     }
   }
   if (any_fits || sample.rows.empty()) return absl::OkStatus();
-  return Invalid("%s: row %d: %s", plan.name, sample.rows[0].line, row.Read(sample[0]).message());
+  return Invalid("%s: line %d: %s", plan.name, sample.rows[0].line, row.Read(sample[0]).message());
 }
 
 }  // namespace

@@ -156,7 +156,7 @@ absl::StatusOr<std::optional<RowCutter::Extent>> RowCutter::Peek() {
   while (!exhausted_ || !pending().empty()) {
     const std::optional<Extent> row = Measure();
     if (row ? row->size > kMaxTextRowBytes : pending().size() > kMaxTextRowBytes + 1) {
-      return Invalid("%s: row %d is longer than the limit of %d MiB", stream_->path(), line_ + 1,
+      return Invalid("%s: line %d is longer than the limit of %d MiB", stream_->path(), line_ + 1,
                      kMaxTextRowBytes >> 20);
     }
     if (!row) {

@@ -48,7 +48,8 @@ TEST_F(CsvReaderTest, ReadsFilesAsPeopleSaveThem) {
            "Sales; \"March\n,,\n# by x, n\nid,x,n\n007,1.5,3\nb,-2,1200\n",
            "Who,What,\nid,x,n\n007,1.5,3\nb,-2,1200\n",
            "\nid,x,n\n\n007,1.5,3\n  \n,,\nb,-2,1200\n,,\n\n",
-           "id,x,n,\n007,1.5,3,\nb,-2,1200,,\n",
+           "id,x,n,\n007,1.5,3,\nb,-2,1200\n",
+           "id,x,n\n007,1.5,3,\nb,-2,1200,\n",
            "id, x, n\n007, 1.5, 3\nb, \"-2\" , 1200 \n",
            "N ,id, X\n3,007,1.5\n1200,b,-2\n",
        }) {
@@ -104,6 +105,7 @@ TEST_F(CsvReaderTest, RejectsBadRowsWithTheirReason) {
       {"a,1,2.5", R"(column "n": "2.5" is not a whole number that int64 can hold)"},
       {"a,1,9223372036854775808", R"(column "n": "9223372036854775808" is not a whole)"},
       {"a,1", R"(it has 2 of the header's 3 cells, and ends before column "n")"},
+      {"a,1,5,", "it has 4 cells, but the header has 3"},
       {"a,b,1,2", "it has 4 cells, but the header has 3"},
       {"\"a,1,2", R"(column "id": its quote is never closed)"},
       {"\"a\" b,1,2", R"(column "id": text follows its closing quote)"},
@@ -126,13 +128,13 @@ TEST_F(CsvReaderTest, RejectsRowsThatAreNotData) {
 
 TEST_F(CsvReaderTest, SaysWhyAFileDoesNotFit) {
   EXPECT_THAT(Read("Title\nid,y,n\n1,2,3\n"),
-              HasSubstr(R"(a.csv: row 2: there is no column "x" among "id", "y", "n"; name)"));
+              HasSubstr(R"(a.csv: line 2: there is no column "x" among "id", "y", "n"; name)"));
   EXPECT_THAT(Read("x,n,x\n1,2,3\n"), HasSubstr(R"(could be column 1 ("x") or column 3 ("x"))"));
   EXPECT_THAT(Read("1,2\n3,4\n"), HasSubstr("needs a header row"));
   EXPECT_THAT(Read("x:n\n1:2\n"), HasSubstr("--separator"));
   EXPECT_THAT(Read("\n"), HasSubstr("a.csv is empty"));
   EXPECT_THAT(Read("x,n\n" + std::string(kMaxTextRowBytes + 1, '1')),
-              HasSubstr("row 2 is longer than the limit of 64 MiB"));
+              HasSubstr("line 2 is longer than the limit of 64 MiB"));
   options_.fields = {{"x", DType::kF32, {Dims{3}}, "a..b"}};
   EXPECT_THAT(Read("a,b\n1,2\n"), HasSubstr(R"(input "x" takes 3 values a row, not 2)"));
 }
@@ -144,7 +146,7 @@ TEST_F(CsvReaderTest, DecodesOnlyWhenAsked) {
   EXPECT_EQ(Read(utf16), "f32[1] 1 | i64[1] 2 | \u00eb=3");
   options_.encoding = "windows-1252";
   EXPECT_EQ(Read("x,n,a\n1,2,\x80\n"), "f32[1] 1 | i64[1] 2 | a=\u20ac");
-  EXPECT_THAT(Read("x,n,a\n1,2,\x81\n"), HasSubstr("row 2 is not windows-1252 text"));
+  EXPECT_THAT(Read("x,n,a\n1,2,\x81\n"), HasSubstr("line 2 is not windows-1252 text"));
   options_.encoding = "runes";
   EXPECT_THAT(Read("x,n\n"), HasSubstr("--encoding runes is unknown"));
 }

@@ -72,7 +72,7 @@ TEST_F(JsonReaderTest, RejectsBadRowsWithTheirReason) {
 }
 
 TEST_F(JsonReaderTest, SaysWhyAFileDoesNotFit) {
-  EXPECT_THAT(Read("[\n{\n\"x\": [1, 2]\n}\n]"), HasSubstr("a.jsonl: row 1: it is not one whole"));
+  EXPECT_THAT(Read("[\n{\n\"x\": [1, 2]\n}\n]"), HasSubstr("a.jsonl: line 1: it is not one whole"));
   options_.fields = {{"x", DType::kI32, {Dims{-1}}}};
   EXPECT_THAT(Read("{\"x\":[1]}\n{\"x\":[1,2]}"), HasSubstr("give --batch-size 1"));
   // A bad row's shape does not count.
