@@ -135,11 +135,13 @@ absl::StatusOr<JobSetup> SetUpJob(Engine& engine, const v1::JobSpec& spec, const
   KILN_ASSIGN_OR_RETURN(job.read, ReadOptionsOf(spec));
   KILN_ASSIGN_OR_RETURN(job.output, ResolveOutput(spec.output(), files));
   KILN_ASSIGN_OR_RETURN(job.model_files, ListModelFiles(spec.model(), files));
+  // This checks that each may be read, so it comes before the model is imported.
+  KILN_ASSIGN_OR_RETURN(const Stamped stamped, StampFiles(job.model_files, files));
+  job.model_stamp = stamped.stamp;
+  job.model_bytes = stamped.bytes;
   KILN_RETURN_IF_ERROR(AddInputs(engine, earlier, job));
   KILN_ASSIGN_OR_RETURN(job.write.format, OutputFormat(spec.output_format(), job.inputs[0].format));
   job.write.verbatim = spec.verbatim() && job.write.format == RowFormat::kCsv;
-  KILN_ASSIGN_OR_RETURN(const Stamped stamped, StampFiles(job.model_files, files));
-  job.model_stamp = stamped.stamp;
   KILN_ASSIGN_OR_RETURN(const uint64_t model, HashFiles(job.model_files, files));
   job.recipe = RecipeOf(job, model);
   return job;

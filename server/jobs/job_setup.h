@@ -30,6 +30,7 @@ struct JobSetup {
   WriteOptions write;
   std::vector<std::string> model_files;
   uint64_t model_stamp;
+  int64_t model_bytes;
   uint64_t recipe;  // As in JobPlan.
 
   // These are set by PlanJob.

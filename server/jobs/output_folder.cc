@@ -123,7 +123,8 @@ absl::Status OutputFolder::RefuseStrangers(absl::Span<const stored::Part> parts)
   KILN_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListNames(job_.output));
   for (const std::string& name : names) {
     // A job that has succeeded has a part for each input, if only an empty one.
-    if (name == kSuccess ? !parts.empty() : (!IsProperName(name) || ours.contains(name))) continue;
+    const bool is_ours = name == kSuccess ? !parts.empty() : ours.contains(name);
+    if (is_ours || (name != kSuccess && !IsProperName(name))) continue;
     return absl::FailedPreconditionError(
         absl::StrFormat("%s holds %s, which no job of this state folder wrote. Give the "
                         "--state-dir of the job that "

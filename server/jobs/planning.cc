@@ -1,5 +1,5 @@
-// Only the batch size may come from a measurement. All else in a plan follows from it and from the
-// first good row, so two jobs with the same batch size write the same files.
+// Only the batch size may come from a measurement. All else in a plan follows from it, the model
+// and the first good row, so two jobs with the same batch size write the same files.
 #include "server/jobs/planning.h"
 
 #include <algorithm>
@@ -26,7 +26,11 @@ namespace {
 constexpr int64_t kChunkBytes = 512 << 10;
 constexpr int64_t kMaxChunkRows = 2048;
 constexpr int64_t kMaxChunkBatches = 64;
-constexpr int64_t kPartChunks = 256;
+
+// A crash loses the unfinished part, so a large model, which is likely to be slow, gets small ones.
+constexpr int64_t kMinPartChunks = 8;
+constexpr int64_t kMaxPartChunks = 256;
+constexpr int64_t kPartChunksTimesModelBytes = int64_t{4} << 30;
 
 constexpr int64_t kSampleRows = 16;
 constexpr int64_t kMaxLeadingRejects = 10'000;
@@ -56,6 +60,7 @@ int64_t FirstRowBytes(const Rows& rows, absl::Span<const Tensor> outputs) {
   return bytes;
 }
 
+int64_t PowerOfTwoAbove(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); }
 int64_t WholeBatches(int64_t rows, int64_t batch) { return rows / batch * batch; }
 
 class Planner {
@@ -232,13 +237,16 @@ class Planner {
   }
 
   void SetSizes(int64_t batch) {
-    const int64_t fit = kChunkBytes / static_cast<int64_t>(std::bit_ceil<uint64_t>(row_bytes_));
+    const int64_t fit = kChunkBytes / PowerOfTwoAbove(row_bytes_);
     const int64_t chunk =
         batch * std::clamp<int64_t>(std::min(fit, kMaxChunkRows) / batch, 1, kMaxChunkBatches);
+    const int64_t chunks =
+        std::clamp(kPartChunksTimesModelBytes / PowerOfTwoAbove(job_.model_bytes), kMinPartChunks,
+                   kMaxPartChunks);
     const int64_t asked = job_.spec.part_rows();
     plan_.set_batch_size(batch);
     plan_.set_chunk_rows(chunk);
-    plan_.set_part_rows(asked > 0 ? WholeBatches(asked, batch) : chunk * kPartChunks);
+    plan_.set_part_rows(asked > 0 ? WholeBatches(asked, batch) : chunk * chunks);
   }
 
   JobSetup& job_;
