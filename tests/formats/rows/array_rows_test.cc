@@ -272,7 +272,7 @@ TEST_F(ArrayRowsTest, ChecksAnArchivesChecksum) {
 
 TEST_F(ArrayRowsTest, EveryOutputReadsBack) {
   std::mt19937 random(1);
-  options_.own_output.emplace();
+  options_.own_output = ReadOptions::OwnOutput{};
   for (const RowFormat format : {RowFormat::kNpy, RowFormat::kTfRecord}) {
     std::vector<Column> columns = {{"a/b:0", Column::Kind::kText, {"p", "q"}},
                                    TensorColumn("a/b:0", Tensor::FromStrings({2}, {"", "\xff"})),

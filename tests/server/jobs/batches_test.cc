@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
+#include "formats/npy.h"
 #include "tests/server/jobs/job_fixture.h"
 
 namespace kiln {
@@ -35,6 +36,22 @@ TEST_F(JobBatchesTest, WritesEachRowOnceAndInOrder) {
   EXPECT_EQ(job.parts(), 3);
   EXPECT_EQ(job.devices(0).rows() + job.devices(1).rows(), 19);
   EXPECT_NE(job.bottleneck(), "");
+}
+
+TEST_F(JobBatchesTest, ReadsArraysSideBySideIfOneIsNamedAfterAnInput) {
+  const auto write = [&](const std::string& name, int64_t value) {
+    const NpyBytes bytes = *EncodeNpy(Tensor::FromInts({DType::kI64, {1}}, {value}));
+    Write(name, absl::StrCat(bytes.header, bytes.body.raw()));
+  };
+  spec_.set_inputs(0, Path("in"));
+  spec_.set_output_format("csv");
+  write("in/a.npy", 1);
+  write("in/b.npy", 2);
+  EXPECT_THAT(RunJob(), Succeeded());
+  EXPECT_EQ(Body(), "2\n4\n");
+  write("in/x.npy", 3);
+  EXPECT_THAT(RunJob(), Succeeded());
+  EXPECT_EQ(Body(), "1,2,6\n");
 }
 
 TEST_F(JobBatchesTest, TakesManySmallFilesAndOnlyEmptyOnes) {
