@@ -97,7 +97,9 @@ class JsonRowParser::Walker {
   // The text of the value that has just been visited.
   absl::string_view TextFrom(const char* begin) {
     const char* end = Location();
-    return end > begin ? absl::StripTrailingAsciiWhitespace({begin, size_t(end - begin)}) : token_;
+    return end > begin
+               ? absl::StripTrailingAsciiWhitespace({begin, static_cast<size_t>(end - begin)})
+               : token_;
   }
 
   // `member` is null inside an object, which is one leaf whatever it holds.

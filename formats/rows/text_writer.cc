@@ -42,7 +42,8 @@ class NumberText {
  private:
   template <typename T>
   void Set(T value) {
-    text = {digits_, size_t(std::to_chars(digits_, std::end(digits_), value).ptr - digits_)};
+    text = {digits_,
+            static_cast<size_t>(std::to_chars(digits_, std::end(digits_), value).ptr - digits_)};
   }
 
   template <typename T>
