@@ -24,15 +24,15 @@ constexpr char kSuccess[] = "_SUCCESS";
 constexpr char kRejects[] = "_rejects";
 
 bool IsProperName(const std::string& name) {
-  static const RE2 pattern(
+  static const RE2 kPattern(
       R"(part-\d{6}-\d{12,}(\.csv|\.jsonl|\.tfrecord|(\..*)?\.npy)|_rejects/rows-\d{6}-\d{12,}\.jsonl)",
       RE2::Latin1);
-  return RE2::FullMatch(name, pattern);
+  return RE2::FullMatch(name, kPattern);
 }
 
 bool IsDraftName(const std::string& name) {
-  static const RE2 pattern(R"(\.kiln-draft-[0-9a-f]{16})");
-  return RE2::FullMatch(name, pattern);
+  static const RE2 kPattern(R"(\.kiln-draft-[0-9a-f]{16})");
+  return RE2::FullMatch(name, kPattern);
 }
 
 bool Exists(const fs::path& path) {
