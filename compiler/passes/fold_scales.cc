@@ -22,7 +22,7 @@ constexpr double kMaxOperations = 1 << 20;
 
 bool Shifts(Prim prim) { return prim == Prim::kAdd || prim == Prim::kSub; }
 
-struct Chain {
+struct Scaled {
   Value product;
   Value scale;  // One per channel; unset for 1.
   Value shift;  // One per channel; unset for 0.
@@ -71,7 +71,7 @@ class ScaleFolder {
   }
 
   Value operator()(Value x, NodeId id) {
-    const std::optional<Chain> chain = x.rank() > 0 ? Extend(x, id) : std::nullopt;
+    const std::optional<Scaled> chain = x.rank() > 0 ? Extend(x, id) : std::nullopt;
     if (!chain) return x;
     // With a second reader, scaled weights would mean a second product.
     if (users_[id].size() == 1) chains_.emplace(id, *chain);
@@ -79,7 +79,7 @@ class ScaleFolder {
   }
 
  private:
-  std::optional<Chain> Extend(Value x, NodeId id) {
+  std::optional<Scaled> Extend(Value x, NodeId id) {
     const Node& node = graph_[id];
     switch (node.prim) {
       case Prim::kDot:
@@ -87,13 +87,13 @@ class ScaleFolder {
         // Halves have too few bits to round their weights again.
         if (!constant_[node.inputs[1]] || !IsFloat(x.dtype()) || IsHalf(x.dtype())) break;
         if (x.input(1).node().prim == Prim::kBroadcast) break;  // Scaling would spell it out.
-        return Chain{.product = x};
+        return Scaled{.product = x};
       case Prim::kReshape:
         if (!chains_.contains(node.inputs[0]) || x.dim(-1) != x.input(0).dim(-1)) break;
         return chains_.at(node.inputs[0]);
       case Prim::kAdd:
       case Prim::kMul:
-        if (std::optional<Chain> chain = Step(x, node, /*side=*/1)) return chain;
+        if (std::optional<Scaled> chain = Step(x, node, /*side=*/1)) return chain;
         [[fallthrough]];
       case Prim::kSub:
       case Prim::kDiv:
@@ -105,12 +105,12 @@ class ScaleFolder {
   }
 
   // Continues the chain at operand `side`, if the other is a constant per channel.
-  std::optional<Chain> Step(Value x, const Node& node, int side) {
+  std::optional<Scaled> Step(Value x, const Node& node, int side) {
     const auto it = chains_.find(node.inputs[side]);
     if (it == chains_.end() || !constant_[node.inputs[1 - side]]) return std::nullopt;
     const std::optional<Value> constant = PerChannel(x.input(1 - side));
     if (!constant) return std::nullopt;
-    Chain chain = it->second;
+    Scaled chain = it->second;
     // A batch norm shifts once after its scale. A further shift may be a guard such as 1e-9, which
     // adding it to the first would round away.
     if (Shifts(node.prim) && chain.ends_in_shift && chain.scale.is_set()) return std::nullopt;
@@ -131,7 +131,7 @@ class ScaleFolder {
   const Graph& graph_;
   const std::vector<bool> constant_;
   std::vector<NodeIds> users_;
-  absl::flat_hash_map<NodeId, Chain> chains_;
+  absl::flat_hash_map<NodeId, Scaled> chains_;
   std::optional<Interpreter> interpreter_;  // Over the new graph.
 };
 

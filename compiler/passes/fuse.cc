@@ -153,7 +153,7 @@ std::vector<KernelSpec> Borders(const Graph& graph, NodeId id) {
 }
 
 // The kernels that make the buffer of `id`, in order.
-std::vector<KernelSpec> KernelsOf(const Graph& graph, NodeId id) {
+std::vector<KernelSpec> SpecsOf(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto whole = [&](NodeId root) {
     return KernelSpec{root, id, node.type.dims, {0, RowMajorStrides(node.type.dims)}};
@@ -192,7 +192,7 @@ KernelSchedule Fuse(Graph graph, Fusion fusion) {
         step.operands.push_back(ViewOf(graph, node.inputs[i]));
       steps_at[id].emplace_back(std::move(step));
     } else if (node.prim != Prim::kToken) {
-      for (const KernelSpec& spec : KernelsOf(graph, id)) {
+      for (const KernelSpec& spec : SpecsOf(graph, id)) {
         steps_at[id].emplace_back(BuildKernel(graph, spec, stored));
       }
     }

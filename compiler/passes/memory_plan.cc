@@ -39,11 +39,12 @@ class FirstFit {
 
 std::vector<NodeId> BuffersOf(const Action& step) {
   std::vector<NodeId> buffers;
-  if (const auto* kernel = std::get_if<Kernel>(&step)) {
-    for (const Access& access : kernel->accesses) {
+  for (const Kernel& kernel : KernelsOf(step)) {
+    for (const Access& access : kernel.accesses) {
       if (access.buffer >= 0) buffers.push_back(access.buffer);
     }
-  } else if (const auto* check = std::get_if<CheckStep>(&step)) {
+  }
+  if (const auto* check = std::get_if<CheckStep>(&step)) {
     for (const BufferView& operand : check->operands) buffers.push_back(operand.buffer);
   }
   return buffers;
@@ -66,8 +67,7 @@ absl::StatusOr<MemoryPlan> PlanMemory(const KernelSchedule& schedule) {
   MemoryPlan plan;
   FirstFit arena;
   for (const Action& step : schedule.steps) {
-    const auto* kernel = std::get_if<Kernel>(&step);
-    const NodeId output = kernel != nullptr ? kernel->output() : -1;
+    const NodeId output = KernelsOf(step).empty() ? -1 : KernelsOf(step).back().output();
     if (output >= 0 && !is_result[output] && !plan.offsets.contains(output)) {
       const int64_t offset = plan.offsets[output] = arena.Allocate(bytes_of(output));
       plan.arena_bytes = std::max(plan.arena_bytes, offset + bytes_of(output));

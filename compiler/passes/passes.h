@@ -3,12 +3,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "compiler/ir/graph.h"
 
 namespace kiln {
+
+struct Kernel;
 
 // What the passes ask of the device that they work for.
 struct PassContext {
@@ -19,6 +22,13 @@ struct PassContext {
   std::function<absl::StatusOr<Tensor>(Graph recipe, absl::Span<const Tensor> sources)> fold;
   // Whether the device wants its own copy of every large constant, even one that is used as it is.
   bool copies_constants = false;
+
+  // For chains.
+  int threads = 1;
+  int64_t cache_bytes = 0;  // Of each thread's own. With none, nothing is chained.
+  // Roughly the cycles that one thread takes with its data at hand; nothing if the device cannot
+  // compute the kernel a part at a time.
+  std::function<std::optional<double>(const Graph&, const Kernel&)> cycles;
 };
 
 // Leaves no node that computes an empty tensor or, but for checks, reads one.

@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/typing.h"
+#include "compiler/passes/chain.h"
 #include "compiler/passes/fuse.h"
 
 namespace kiln {
@@ -37,6 +38,7 @@ constexpr Pass kPipeline[] = {
 };
 
 constexpr char kFuse[] = "fuse";
+constexpr char kChain[] = "chain";
 
 // Writes the stages of one plan as "PLAN-STAGE-NAME" files, which sort in order.
 class Dumper {
@@ -68,7 +70,7 @@ std::vector<std::string> OptionalPasses() {
   for (const Pass& pass : kPipeline) {
     if (!pass.need && std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
   }
-  names.emplace_back(kFuse);
+  names.insert(names.end(), {kFuse, kChain, kWinogradPass});
   return names;
 }
 
@@ -101,6 +103,7 @@ absl::StatusOr<KernelSchedule> RunPipeline(Graph graph, const PassContext& conte
     KILN_RETURN_IF_ERROR(Annotate(Verify(graph), pass.name));
   }
   KernelSchedule schedule = Fuse(std::move(graph), enabled(kFuse) ? Fusion::kOn : Fusion::kOff);
+  if (enabled(kChain)) FormChains(schedule, context);
   KILN_RETURN_IF_ERROR(dumper.Write("schedule.txt", [&] { return Print(schedule); }));
   return schedule;
 }

@@ -11,6 +11,9 @@
 
 namespace kiln {
 
+// Not a pass of the pipeline, but a choice of the device that is switched off in the same way.
+inline constexpr char kWinogradPass[] = "winograd";
+
 // The names that PassOptions::disabled may hold, in order.
 std::vector<std::string> OptionalPasses();
 

@@ -25,6 +25,13 @@ std::string PrintStep(const Kernel& kernel) {
   return text + kiln::Print(kernel.body);
 }
 
+std::string PrintStep(const Chain& chain) {
+  std::string text = absl::StrCat("chain of ", chain.blocks.size(), " blocks, through b",
+                                  absl::StrJoin(chain.inner, " b"), " {\n");
+  for (const Kernel& stage : chain.stages) text += PrintStep(stage);
+  return text + "}\n";
+}
+
 std::string PrintStep(const CheckStep& step) {
   return absl::StrCat("check b", step.operands[0].buffer, "\n");
 }
@@ -34,6 +41,12 @@ std::string PrintStep(const ResultStep& step) {
 }
 
 }  // namespace
+
+absl::Span<const Kernel> KernelsOf(const Action& step) {
+  if (const auto* chain = std::get_if<Chain>(&step)) return chain->stages;
+  if (const auto* kernel = std::get_if<Kernel>(&step)) return {kernel, 1};
+  return {};
+}
 
 const Instruction* FindAnchor(const Body& body) {
   const auto it = std::ranges::find_if(body, [](const Instruction& instruction) {
@@ -78,6 +91,17 @@ std::string Describe(const Kernel& kernel) {
   }
   return absl::StrCat(work.empty() ? "copy" : absl::StrJoin(work, " "), " [",
                       absl::StrJoin(loops, ","), "]");
+}
+
+std::string Describe(const Chain& chain) {
+  std::vector<std::string> stages;
+  for (const Kernel& stage : chain.stages) {
+    std::string text = Describe(stage);
+    const bool fills = stage.body.size() == 2 &&
+                       std::ranges::count(stage.accesses[0].map.strides, 0) == stage.loops.size();
+    if (!fills && (stages.empty() || stages.back() != text)) stages.push_back(std::move(text));
+  }
+  return absl::StrCat(chain.blocks.size(), " x { ", absl::StrJoin(stages, " | "), " }");
 }
 
 std::string Print(const KernelSchedule& schedule) {

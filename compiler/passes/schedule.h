@@ -88,7 +88,31 @@ struct ResultStep {
   BufferView value;
 };
 
-using Action = std::variant<Kernel, CheckStep, ResultStep>;
+// Consecutive integers: positions in a buffer, or a kernel's results in the order of its loops.
+struct Interval {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+// Kernels that run together a block at a time, so that what passes between them stays in cache.
+// Blocks are independent, and each has only the part of an inner buffer that it needs.
+struct Chain {
+  struct Block {
+    std::vector<Interval> results;  // For each stage.
+    std::vector<Interval> held;     // For each inner buffer.
+  };
+
+  std::vector<Kernel> stages;
+  std::vector<NodeId> inner;  // What all stages but the last write. No other step uses these.
+  std::vector<Block> blocks;
+};
+
+using Action = std::variant<Kernel, Chain, CheckStep, ResultStep>;
+
+// The kernels of a step, in order. Only the last writes a buffer that outlasts the step.
+absl::Span<const Kernel> KernelsOf(const Action& step);
 
 // A buffer is named by a node of `graph`: a param, a constant, or one that kernels write.
 struct KernelSchedule {
@@ -102,6 +126,7 @@ const Instruction* FindAnchor(const Body& body);
 std::string Print(const Body& body);
 // One line, such as "packed_dot add max [r49,c512,k4608]".
 std::string Describe(const Kernel& kernel);
+std::string Describe(const Chain& chain);
 std::string Print(const KernelSchedule& schedule);
 
 }  // namespace kiln

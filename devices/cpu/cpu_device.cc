@@ -12,6 +12,7 @@
 #include "devices/cpu/cpu_executable.h"
 #include "devices/cpu/tile_emitter.h"
 #include "devices/cpu/weight_cache.h"
+#include "devices/cpu/winograd_launch.h"
 
 namespace kiln {
 namespace {
@@ -45,12 +46,15 @@ class CpuDevice final : public Device {
     const PassContext context{
         .panel_width = [&](DType dtype,
                            int64_t columns) { return PanelWidth(target_, dtype, columns); },
-        .fold =
-            [&](Graph recipe, absl::Span<const Tensor> sources) {
-              return weights_.GetOrCompute(recipe, sources,
-                                           [&] { return Fold(std::move(recipe), sources); });
-            },
+        .fold = [&](Graph recipe,
+                    absl::Span<const Tensor> sources) { return Fold(std::move(recipe), sources); },
         .copies_constants = caches_->weights.size() > 1,
+        .threads = workers_->threads(),
+        .cache_bytes = target_.cache_bytes,
+        .cycles = [&](const Graph& graph, const Kernel& kernel) -> std::optional<double> {
+          if (WinogradFor(graph, kernel)) return std::nullopt;
+          return EstimateCycles(kernel, target_);
+        },
     };
     KILN_ASSIGN_OR_RETURN(KernelSchedule schedule,
                           RunPipeline(std::move(cluster), context, passes_));
@@ -62,8 +66,16 @@ class CpuDevice final : public Device {
  private:
   absl::StatusOr<std::unique_ptr<Executable>> Load(KernelSchedule schedule) {
     std::vector<CodeRequest> requests;
-    KILN_ASSIGN_OR_RETURN(auto executable, NewCpuExecutable(std::move(schedule), target_, *workers_,
-                                                            arenas_, requests));
+    std::vector<std::unique_ptr<Launch>> launches;
+    for (const Action& step : schedule.steps) {
+      if (KernelsOf(step).empty()) continue;
+      KILN_ASSIGN_OR_RETURN(
+          launches.emplace_back(),
+          NewLaunch(schedule.graph, step, {target_, workers_->threads(), requests}));
+    }
+    KILN_ASSIGN_OR_RETURN(
+        auto executable,
+        NewCpuExecutable(std::move(schedule), std::move(launches), *workers_, arenas_));
     KILN_ASSIGN_OR_RETURN(const KernelCacheStats stats,
                           caches_->kernels.Resolve(requests, *workers_));
     hits_ += stats.hits;
@@ -71,8 +83,30 @@ class CpuDevice final : public Device {
     return executable;
   }
 
-  // A recipe has been through the passes, as part of its cluster.
+  std::optional<WinogradPlan> WinogradFor(const Graph& graph, const Kernel& kernel) const {
+    if (std::ranges::count(passes_.disabled, kWinogradPass) > 0) return std::nullopt;
+    return PlanWinograd(graph, kernel, target_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Launch>> NewLaunch(const Graph& graph, const Action& step,
+                                                    LaunchContext context) {
+    if (const auto* chain = std::get_if<Chain>(&step))
+      return NewChainLaunch(graph, *chain, context);
+    const auto& kernel = std::get<Kernel>(step);
+    std::optional<WinogradPlan> plan = WinogradFor(graph, kernel);
+    if (!plan) return NewStage(kernel, LoopOrder::kFastest, context);
+    KILN_ASSIGN_OR_RETURN(Graph recipe, WinogradRecipe(*plan));
+    KILN_ASSIGN_OR_RETURN(Tensor transformed, Fold(std::move(recipe), {plan->weights}));
+    return NewWinogradLaunch(kernel, *std::move(plan), std::move(transformed), context);
+  }
+
   absl::StatusOr<Tensor> Fold(Graph recipe, absl::Span<const Tensor> sources) {
+    return weights_.GetOrCompute(recipe, sources,
+                                 [&] { return Compute(std::move(recipe), sources); });
+  }
+
+  // A recipe needs no passes: it has been through them as part of its cluster, or is our own.
+  absl::StatusOr<Tensor> Compute(Graph recipe, absl::Span<const Tensor> sources) {
     KILN_ASSIGN_OR_RETURN(const auto executable, Load(Fuse(std::move(recipe), Fusion::kOn)));
     Tensor value;
     KILN_RETURN_IF_ERROR(executable->Run(

@@ -51,8 +51,8 @@ struct Carried {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(KernelSchedule schedule, const MemoryPlan& memory, const Target& target,
-                WorkerPool& workers, ArenaPool& arenas, std::vector<CodeRequest>& requests)
+  CpuExecutable(KernelSchedule schedule, std::vector<std::unique_ptr<Launch>> launches,
+                const MemoryPlan& memory, WorkerPool& workers, ArenaPool& arenas)
       : graph_(std::move(schedule.graph)),
         workers_(workers),
         arenas_(arenas),
@@ -61,21 +61,25 @@ class CpuExecutable final : public Executable {
         constants_(graph_.size()) {
     for (NodeId id = 0; id < graph_.size(); ++id)
       constants_[id] = AddressOf(graph_[id].attrs.value.data());
+    auto launch = launches.begin();
     for (Action& step : schedule.steps) {
       if (auto* check = std::get_if<CheckStep>(&step)) steps_.emplace_back(std::move(*check));
       if (auto* result = std::get_if<ResultStep>(&step)) steps_.emplace_back(std::move(*result));
-      const auto* kernel = std::get_if<Kernel>(&step);
-      if (kernel == nullptr) continue;
+      const absl::Span<const Kernel> kernels = KernelsOf(step);
+      if (kernels.empty()) continue;
 
-      const NodeId output = kernel->output();
+      const NodeId output = kernels.back().output();
       const auto slot = static_cast<int>(result_slots_.size());
       if (!memory.offsets.contains(output) && result_slots_.emplace(output, slot).second) {
         steps_.emplace_back(AllocateStep{output, slot});
       }
-      steps_.emplace_back(KernelStep{
-          kernel->panel_width > 0 ? NewDotLaunch(*kernel, target, workers.threads(), requests)
-                                  : NewLoopLaunch(*kernel, target, requests),
-          Describe(*kernel), kernel->origins});
+      const auto* chain = std::get_if<Chain>(&step);
+      KernelStep kernel{std::move(*launch++),
+                        chain != nullptr ? Describe(*chain) : Describe(kernels[0])};
+      for (const Kernel& each : kernels) {
+        kernel.origins.insert(kernel.origins.end(), each.origins.begin(), each.origins.end());
+      }
+      steps_.emplace_back(std::move(kernel));
     }
   }
 
@@ -270,13 +274,12 @@ class CpuExecutable final : public Executable {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(KernelSchedule schedule,
-                                                             const Target& target,
-                                                             WorkerPool& workers, ArenaPool& arenas,
-                                                             std::vector<CodeRequest>& requests) {
+absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(
+    KernelSchedule schedule, std::vector<std::unique_ptr<Launch>> launches, WorkerPool& workers,
+    ArenaPool& arenas) {
   KILN_ASSIGN_OR_RETURN(const MemoryPlan memory, PlanMemory(schedule));
-  return std::make_unique<CpuExecutable>(std::move(schedule), memory, target, workers, arenas,
-                                         requests);
+  return std::make_unique<CpuExecutable>(std::move(schedule), std::move(launches), memory, workers,
+                                         arenas);
 }
 
 }  // namespace kiln

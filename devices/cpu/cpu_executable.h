@@ -7,16 +7,15 @@
 #include "base/worker_pool.h"
 #include "compiler/passes/schedule.h"
 #include "devices/cpu/arena_pool.h"
-#include "devices/cpu/kernel_cache.h"
+#include "devices/cpu/launch.h"
 #include "devices/device.h"
 
 namespace kiln {
 
-// Plans the memory of `schedule` and binds its kernels. It may run once `requests`, to which this
-// adds, have been resolved. The pools must outlive it.
-absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(KernelSchedule schedule,
-                                                             const Target& target,
-                                                             WorkerPool& workers, ArenaPool& arenas,
-                                                             std::vector<CodeRequest>& requests);
+// Plans the memory of `schedule`. `launches` has one for each of its kernels and chains, in order.
+// The pools must outlive the result.
+absl::StatusOr<std::unique_ptr<Executable>> NewCpuExecutable(
+    KernelSchedule schedule, std::vector<std::unique_ptr<Launch>> launches, WorkerPool& workers,
+    ArenaPool& arenas);
 
 }  // namespace kiln

@@ -11,6 +11,9 @@
 
 namespace kiln {
 
+// The address of each buffer, by NodeId.
+using Buffers = absl::Span<const int64_t>;
+
 // The work is cut into tasks that may run in any order, on any thread, with the same result.
 class Launch {
  public:
@@ -22,14 +25,33 @@ class Launch {
   // If true, the tasks must instead run one after another.
   virtual bool is_ordered() const { return false; }
 
-  // `buffers` has the address of each buffer, by NodeId.
-  virtual void Run(int64_t task, absl::Span<const int64_t> buffers) const = 0;
+  virtual void Run(int64_t task, Buffers buffers) const = 0;
 };
 
-// These add to `requests`, which must be resolved before the launch is run.
-std::unique_ptr<Launch> NewLoopLaunch(const Kernel& kernel, const Target& target,
-                                      std::vector<CodeRequest>& requests);
-std::unique_ptr<Launch> NewDotLaunch(const Kernel& kernel, const Target& target, int threads,
-                                     std::vector<CodeRequest>& requests);
+// A launch that can also be a stage of a chain.
+class Stage : public Launch {
+ public:
+  // Computes these results, on this thread. Those of a dot are whole rows.
+  virtual void RunPart(Interval results, Buffers buffers) const = 0;
+};
+
+// What launches are made for. They add to `requests`, which must be resolved before they are run.
+struct LaunchContext {
+  const Target& target;
+  int threads;
+  std::vector<CodeRequest>& requests;
+};
+
+// RunPart needs the loops in the kernel's own order.
+enum class LoopOrder : bool { kFastest, kAsGiven };
+
+std::unique_ptr<Stage> NewLoopLaunch(const Kernel& kernel, LoopOrder order, LaunchContext context);
+// A loop or a direct dot.
+std::unique_ptr<Stage> NewStage(const Kernel& kernel, LoopOrder order, LaunchContext context);
+std::unique_ptr<Launch> NewChainLaunch(const Graph& graph, const Chain& chain,
+                                       LaunchContext context);
+
+// Roughly, for one core that has the data at hand.
+double EstimateCycles(const Kernel& kernel, const Target& target);
 
 }  // namespace kiln

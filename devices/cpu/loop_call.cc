@@ -57,6 +57,27 @@ int ChooseLanes(const LoopFamily& family, const Axis& columns, const Target& tar
   return target.Lanes(DType::kF32) * (latency_bound ? 2 : 1);
 }
 
+bool IsPlainLoad(const Kernel& kernel, size_t access) {
+  const auto load = std::ranges::find(kernel.body, static_cast<int>(access), &Instruction::access);
+  return load->prim == Prim::kGather && load->operands.empty();
+}
+
+bool IsTransposed(const Kernel& kernel, size_t access, const Axis& rows, LaneStep lane_step) {
+  constexpr int64_t kFewestRows = 4;
+  const bool scatters = kernel.body.back().operands.size() > 1;  // In an order that matters.
+  return lane_step == LaneStep::kAny && rows.extent >= kFewestRows && !scatters &&
+         UnitsOf(kernel)[access] == sizeof(float) && rows.steps[access] == sizeof(float) &&
+         IsPlainLoad(kernel, access);
+}
+
+// How many of `taps` a row's step is, if that is so few that neighbouring windows overlap.
+int64_t Slide(int64_t row_step, const Axis& taps, size_t access) {
+  for (int64_t slide = 1; slide < taps.extent; ++slide) {
+    if (row_step != 0 && row_step == slide * taps.steps[access]) return slide;
+  }
+  return 0;
+}
+
 }  // namespace
 
 LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, Nest reduced,
@@ -65,6 +86,7 @@ LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, 
   family.reduces_across_lanes = PutLanesOnReducedLoop(kernel, columns, reduced);
   family.lanes = ChooseLanes(family, columns, target);
   const bool unrolls = kernel.over_windows && !family.reduces_across_lanes && !reduced.empty() &&
+                       FindAnchor(kernel.body)->prim == Prim::kReduce &&
                        Iterations(reduced) <= kMaxUnrolledTaps && CostOf(kernel.body) < 128;
 
   for (const Axis& axis : reduced) {
@@ -79,7 +101,15 @@ LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, 
     family.lane_steps.push_back(step == 0          ? LaneStep::kNone
                                 : step == units[a] ? LaneStep::kElement
                                                    : LaneStep::kAny);
-    if (unrolls) family.same_for_each_row.push_back(rows.steps[a] == 0);
+    if (reduced.empty() && IsTransposed(kernel, a, rows, family.lane_steps.back())) {
+      family.lane_steps.back() = LaneStep::kTransposed;
+      family.lanes = target.Lanes(DType::kF32);
+    }
+    if (unrolls) {
+      family.same_for_each_row.push_back(rows.steps[a] == 0);
+      const bool plain = inside[a] && step == units[a] && IsPlainLoad(kernel, a);
+      family.slides.push_back(plain ? Slide(rows.steps[a], reduced.back(), a) : 0);
+    }
 
     layout_.insert(layout_.end(), {rows.steps[a], columns.steps[a]});
     for (const Axis& axis : reduced) layout_.push_back(axis.steps[a]);
@@ -89,7 +119,7 @@ LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, 
   }
 
   const auto gathers = std::ranges::count(family.lane_steps, LaneStep::kAny);
-  gathers_ = gathers > 0;
+  gathers_ = gathers + std::ranges::count(family.lane_steps, LaneStep::kTransposed) > 0;
   const int64_t busy_lanes = std::min<int64_t>(
       target.Lanes(DType::kF32), (family.reduces_across_lanes ? reduced.back() : columns).extent);
   cycles_ = (CostOf(kernel.body) / static_cast<double>(busy_lanes) + static_cast<double>(gathers)) *

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -22,6 +23,7 @@ namespace kiln {
 namespace {
 
 constexpr int kWord = sizeof(int64_t);
+constexpr int kSlidingRows = 4;
 
 size_t IndexCount(const Instruction& instruction) {
   return instruction.operands.size() - (instruction.prim == Prim::kScatter ? 1 : 0);
@@ -45,7 +47,9 @@ class LoopEmitter {
   void Emit(Expr addresses, Expr layout, Expr rows, Expr columns) {
     ReadArguments(addresses, layout);
     columns_ = columns;
-    family_.taps.empty() ? EmitRowByRow(rows) : EmitColumnByColumn(rows);
+    if (!family_.taps.empty()) return EmitColumnByColumn(rows);
+    const bool transposes = std::ranges::count(family_.lane_steps, LaneStep::kTransposed) > 0;
+    transposes ? EmitSquareBySquare(rows) : EmitRowByRow(rows);
   }
 
  private:
@@ -110,7 +114,52 @@ class LoopEmitter {
                   first.Set(*first + lanes_);
                 });
     code_.If(whole < count, [&] {
-      body(whole, code_.Iota(DType::kI32, lanes_) < Cast(count - whole, DType::kI32));
+      const int native = code_.target().Lanes(DType::kF32);
+      if (lanes_ <= native || family_.reduces_across_lanes)
+        return body(whole, FirstLanes(count - whole));
+      // Half of a double vector is often all that is left.
+      const int wide = std::exchange(lanes_, native);
+      ForEachMaskedVector(count - whole, [&](Expr first, Expr mask) { body(whole + first, mask); });
+      lanes_ = wide;
+    });
+  }
+
+  // The same, for a body so long that a mask costs it less than a second copy would.
+  void ForEachMaskedVector(Expr count, absl::FunctionRef<void(Expr, Expr)> body) {
+    code_.Repeat((count + (lanes_ - 1)) / lanes_, [&](Expr i) {
+      body(i * lanes_, FirstLanes(Native(Prim::kMin, count - i * lanes_, lanes_)));
+    });
+  }
+
+  Expr FirstLanes(Expr count) { return code_.Iota(DType::kI32, lanes_) < Cast(count, DType::kI32); }
+
+  void EmitSquareBySquare(Expr rows) {
+    const int line_bytes = code_.target().vector_bytes;
+    ForEachMaskedVector(rows, [&](Expr first_row, Expr row_mask) {
+      ForEachMaskedVector(columns_, [&](Expr column, Expr mask) {
+        std::vector<std::pair<int, Expr>> squares;
+        for (int a = 0; a < walks_.size(); ++a) {
+          if (family_.lane_steps[a] != LaneStep::kTransposed) continue;
+          const Walk& walk = walks_[a];
+          std::vector<Expr> lines;
+          for (int i = 0; i < lanes_; ++i) {
+            const Expr across = Native(Prim::kMin, column + i, columns_ - 1) * walk.column_step;
+            lines.push_back(code_.Load(walk.instruction->dtype, lanes_,
+                                       walk.start + first_row * walk.row_step + across, row_mask));
+          }
+          TransposeSquare(absl::MakeSpan(lines));
+          const Expr square =
+              squares.emplace_back(a, code_.StackAddress(lanes_ * line_bytes)).second;
+          for (int i = 0; i < lanes_; ++i) code_.Store(lines[i], square + i * line_bytes);
+        }
+        code_.Repeat(Native(Prim::kMin, rows - first_row, lanes_), [&](Expr row) {
+          for (const auto& [a, square] : squares) {
+            kept_[{a, -1}] =
+                code_.Load(walks_[a].instruction->dtype, lanes_, square + row * line_bytes);
+          }
+          EmitResults({first_row + row, column, mask});
+        });
+      });
     });
   }
 
@@ -134,8 +183,50 @@ class LoopEmitter {
       };
       keep({{}, column, mask});
       ForEachTap({{}, column, mask}, keep);
-      code_.Repeat(rows, [&](Expr row) { EmitResults({row, column, mask}); });
+      const Local row(code_.Int(0));
+      const auto emit_rows = [&](int count) {
+        code_.While([&] { return *row + count <= rows; },
+                    [&] {
+                      EmitWindows({*row, column, mask}, count);
+                      row.Set(*row + count);
+                    });
+      };
+      if (std::ranges::max(family_.slides) > 0 && !mask.is_set()) emit_rows(kSlidingRows);
+      emit_rows(1);
     });
+  }
+
+  // Computes `count` rows from `first` on, a tap of each at a time.
+  void EmitWindows(const Point& first, int count) {
+    const Instruction& anchor = *FindAnchor(body_);
+    std::vector<Expr> totals(count, Identity(anchor));
+    absl::flat_hash_map<std::tuple<int, int, int64_t>, Expr> slid;  // By access, line and place.
+    ForEachTap(first, [&](Point tap) {
+      const int line = static_cast<int>(tap.tap / family_.taps.back());
+      tap.reduced.back() = code_.Int(0);
+      for (int r = 0; r < count; ++r) {
+        Point at = tap;
+        at.row = first.row + r;
+        at.reduced.back() = code_.Int(tap.tap % family_.taps.back());
+        for (int a = 0; a < walks_.size(); ++a) {
+          if (family_.slides[a] == 0) continue;
+          const Instruction& load = *walks_[a].instruction;
+          const int64_t place = r * family_.slides[a] + tap.tap % family_.taps.back();
+          Expr& value = slid[{a, line, place}];
+          if (!value.is_set()) {
+            const Expr along = walks_[a].reduced_steps.back() * static_cast<double>(place);
+            value = code_.Load(load.dtype, lanes_, Address(load, tap) + along, at.mask);
+          }
+          at.values[&load - body_.data()] = value;
+        }
+        totals[r] = AddTerm(anchor, totals[r], at);
+      }
+    });
+    for (int r = 0; r < count; ++r) {
+      Point at{first.row + r, first.column, first.mask};
+      at.values[&anchor - body_.data()] = totals[r];
+      Store(at);
+    }
   }
 
   void ForEachTap(const Point& at, absl::FunctionRef<void(Point)> body) {
@@ -150,7 +241,6 @@ class LoopEmitter {
 
   // Opens the reduced loops that `at` is not yet inside.
   void ForEachReduced(Point at, absl::FunctionRef<void(Point)> body) {
-    if (!family_.taps.empty()) return ForEachTap(at, body);
     const size_t depth = at.reduced.size();
     if (depth == reduced_extents_.size()) return body(std::move(at));
     if (at.across_reduced && depth + 1 == reduced_extents_.size()) {
@@ -168,18 +258,26 @@ class LoopEmitter {
     return EmitElementwise(instruction.combiner, instruction.dtype, {a, b});
   }
 
+  Expr Identity(const Instruction& anchor) {
+    int64_t bits = 0;
+    const Tensor scalar = IdentityOf(anchor.combiner, anchor.dtype);
+    std::memcpy(&bits, scalar.data(), scalar.bytes());
+    return code_.Bits(anchor.dtype, lanes_, bits);
+  }
+
+  Expr AddTerm(const Instruction& anchor, Expr total, Point& at) {
+    const int term = anchor.operands[0];
+    return anchor.combiner == Prim::kAdd && IsFusableProduct(term)
+               ? Fma(Factor(term, 0, at), Factor(term, 1, at), total)
+               : Combine(anchor, total, Evaluate(term, at));
+  }
+
   // Calls `each` after every step, with the running total in `at`. Returns the last total.
   Expr Accumulate(const Instruction& anchor, Point outside,
                   absl::FunctionRef<void(Point& at, Expr total)> each) {
-    int64_t identity = 0;
-    const Tensor scalar = IdentityOf(anchor.combiner, anchor.dtype);
-    std::memcpy(&identity, scalar.data(), scalar.bytes());
-    const Local total(code_.Bits(anchor.dtype, lanes_, identity));
+    const Local total(Identity(anchor));
     ForEachReduced(std::move(outside), [&](Point at) {
-      const int term = anchor.operands[0];
-      const Expr next = anchor.combiner == Prim::kAdd && IsFusableProduct(term)
-                            ? Fma(Factor(term, 0, at), Factor(term, 1, at), *total)
-                            : Combine(anchor, *total, Evaluate(term, at));
+      const Expr next = AddTerm(anchor, *total, at);
       total.Set(at.across_reduced && at.mask.is_set() ? Select(at.mask, next, *total) : next);
       each(at, next);
     });
@@ -342,7 +440,7 @@ class LoopEmitter {
 
   const LoopFamily& family_;
   const Body& body_;
-  const int lanes_;
+  int lanes_;
   Code& code_;
   std::vector<int> uses_;             // Of each instruction.
   std::vector<bool> varies_by_lane_;  // Of each instruction.
@@ -360,8 +458,8 @@ std::string LoopFamily::Key() const {
   };
   return absl::StrCat("loop lanes=", lanes, " steps=", absl::StrJoin(lane_steps, "", digit),
                       " reduced=", reduced_loops, reduces_across_lanes ? " across" : "",
-                      " taps=", Print(taps), absl::StrJoin(same_for_each_row, "", digit), "\n",
-                      Print(body));
+                      " taps=", Print(taps), absl::StrJoin(same_for_each_row, "", digit),
+                      Print(slides), "\n", Print(body));
 }
 
 void EmitLoopKernel(const LoopFamily& family, Code& code) {
@@ -370,15 +468,22 @@ void EmitLoopKernel(const LoopFamily& family, Code& code) {
   });
 }
 
-std::vector<bool> ReducedAccesses(const Body& body) {
+std::vector<bool> ReducedInstructions(const Body& body) {
   std::vector<bool> inside(body.size());
-  std::vector<bool> accesses(
-      std::ranges::count_if(body, [](auto& each) { return each.access >= 0; }));
   const Instruction* anchor = FindAnchor(body);
   for (size_t i = body.size(); i-- > 0;) {
     if (!inside[i] && &body[i] != anchor) continue;
     for (int operand : body[i].operands) inside[operand] = true;
-    if (body[i].access >= 0) accesses[body[i].access] = true;
+  }
+  return inside;
+}
+
+std::vector<bool> ReducedAccesses(const Body& body) {
+  const std::vector<bool> inside = ReducedInstructions(body);
+  std::vector<bool> accesses(
+      std::ranges::count_if(body, [](auto& each) { return each.access >= 0; }));
+  for (size_t i = 0; i < body.size(); ++i) {
+    if (inside[i] && body[i].access >= 0) accesses[body[i].access] = true;
   }
   return accesses;
 }

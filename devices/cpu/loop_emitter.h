@@ -11,7 +11,12 @@
 namespace kiln {
 
 // How an access moves from one lane to the next.
-enum class LaneStep : uint8_t { kNone, kElement, kAny };
+enum class LaneStep : uint8_t {
+  kNone,
+  kElement,
+  kAny,
+  kTransposed,  // Any, but its rows are adjacent: squares of it are loaded and turned in registers.
+};
 
 // All that a loop kernel's code depends on. Extents, strides and addresses are its arguments.
 //
@@ -28,6 +33,9 @@ struct LoopFamily {
   // the rows of one vector of columns at a time, and keeps in registers what is the same for each.
   Dims taps;
   std::vector<bool> same_for_each_row;  // Of each access, if there are taps.
+  // Of each access, if there are taps: how many of the last taps one row moves it by, or 0. Rows
+  // are computed a few at a time, and share the loads that overlap.
+  Dims slides;
 
   std::string Key() const;
 };
@@ -41,7 +49,8 @@ using LoopFunction = void(const int64_t* addresses, const int64_t* layout, int64
 
 void EmitLoopKernel(const LoopFamily& family, Code& code);
 
-// For each access of `body`, whether it is read inside the reduced loops.
+// For each instruction or access of `body`, whether it lies inside the reduced loops.
+std::vector<bool> ReducedInstructions(const Body& body);
 std::vector<bool> ReducedAccesses(const Body& body);
 
 }  // namespace kiln

@@ -21,7 +21,7 @@ struct Loops {
   bool ordered = false;
 };
 
-Loops ArrangeLoops(const Kernel& kernel) {
+Loops ArrangeLoops(const Kernel& kernel, LoopOrder order) {
   const PerAccess units = UnitsOf(kernel);
   Nest parallel = NestOf(kernel, LoopRole::kParallel);
   Loops loops{.outer = NestOf(kernel, LoopRole::kOrdered)};
@@ -29,7 +29,8 @@ Loops ArrangeLoops(const Kernel& kernel) {
   loops.columns = PopInnermost(parallel, units.size());
 
   // In a transposition, each gathered cache line serves the next rows if those run along it.
-  for (size_t a = 0; a < units.size() && !kernel.over_windows; ++a) {
+  for (size_t a = 0; a < units.size() && !kernel.over_windows && order == LoopOrder::kFastest;
+       ++a) {
     if (loops.columns.steps[a] == 0 || loops.columns.steps[a] == units[a]) continue;
     const auto along =
         std::ranges::find(parallel, units[a], [&](const Axis& axis) { return axis.steps[a]; });
@@ -46,7 +47,7 @@ int64_t EvenBlock(int64_t extent, double most, int64_t quantum = 1) {
   return std::min(extent, RoundUp(CeilDiv(extent, CeilDiv(extent, limit)), quantum));
 }
 
-class LoopLaunch final : public Launch {
+class LoopLaunch final : public Stage {
  public:
   LoopLaunch(const Kernel& kernel, Loops loops, const Target& target,
              std::vector<CodeRequest>& requests)
@@ -77,7 +78,7 @@ class LoopLaunch final : public Launch {
                                                 loops_.columns.extent);
   }
 
-  void Run(int64_t task, absl::Span<const int64_t> buffers) const override {
+  void Run(int64_t task, Buffers buffers) const override {
     const PerAccess starts = starts_.Resolve(buffers);
     if (blocks_ == 1) return call_(starts.data(), loops_.rows.extent, loops_.columns.extent);
     PerAccess addresses = starts;
@@ -85,16 +86,37 @@ class LoopLaunch final : public Launch {
     for (int64_t block = task * blocks_per_task_; block < end; ++block) {
       const int64_t column = block % column_blocks_ * column_block_;
       const int64_t row = block / column_blocks_ % row_blocks_ * row_block_;
-      for (size_t a = 0; a < starts.size(); ++a) {
-        addresses[a] = starts[a] + row * loops_.rows.steps[a] + column * loops_.columns.steps[a];
-      }
-      Advance(loops_.outer, block / column_blocks_ / row_blocks_, absl::MakeSpan(addresses));
+      Locate(starts, block / column_blocks_ / row_blocks_, row, column, addresses);
       call_(addresses.data(), std::min(row_block_, loops_.rows.extent - row),
             std::min(column_block_, loops_.columns.extent - column));
     }
   }
 
+  void RunPart(Interval results, Buffers buffers) const override {
+    const PerAccess starts = starts_.Resolve(buffers);
+    PerAccess addresses = starts;
+    const int64_t width = loops_.columns.extent;
+    for (int64_t at = results.begin; at < results.end;) {
+      const int64_t column = at % width;
+      const int64_t row = at / width % loops_.rows.extent;
+      const int64_t columns = std::min(width - column, results.end - at);
+      const int64_t rows =
+          columns < width ? 1 : std::min(loops_.rows.extent - row, (results.end - at) / width);
+      Locate(starts, at / width / loops_.rows.extent, row, column, addresses);
+      call_(addresses.data(), rows, columns);
+      at += rows * columns;
+    }
+  }
+
  private:
+  void Locate(const PerAccess& starts, int64_t outer, int64_t row, int64_t column,
+              PerAccess& addresses) const {
+    for (size_t a = 0; a < starts.size(); ++a) {
+      addresses[a] = starts[a] + row * loops_.rows.steps[a] + column * loops_.columns.steps[a];
+    }
+    Advance(loops_.outer, outer, absl::MakeSpan(addresses));
+  }
+
   const StartAddresses starts_;
   const Loops loops_;
   LoopCall call_;
@@ -108,9 +130,9 @@ class LoopLaunch final : public Launch {
 
 }  // namespace
 
-std::unique_ptr<Launch> NewLoopLaunch(const Kernel& kernel, const Target& target,
-                                      std::vector<CodeRequest>& requests) {
-  return std::make_unique<LoopLaunch>(kernel, ArrangeLoops(kernel), target, requests);
+std::unique_ptr<Stage> NewLoopLaunch(const Kernel& kernel, LoopOrder order, LaunchContext context) {
+  return std::make_unique<LoopLaunch>(kernel, ArrangeLoops(kernel, order), context.target,
+                                      context.requests);
 }
 
 }  // namespace kiln

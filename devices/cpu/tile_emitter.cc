@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,7 @@ namespace kiln {
 namespace {
 
 constexpr int kMaxRows = 8;  // Each needs a general-purpose register for its address.
+constexpr int kCacheLine = 64;
 constexpr int kWord = sizeof(int64_t);
 
 class TileEmitter {
@@ -48,6 +50,11 @@ class TileEmitter {
       for (int i = 0; i < count; ++i) sums_[i].Set(Vector(address, i));
     });
 
+    if (family_.dtype == DType::kF32) {
+      PrefetchRows(offsetof(TileArgs, results), tile);
+      PrefetchRows(offsetof(TileArgs, residuals), tile);
+    }
+
     const Local panel(Arg(offsetof(TileArgs, panel)));
     code_.Repeat(Arg(offsetof(TileArgs, segment_count)), [&](Expr segment) {
       const Expr offset = Word(Arg(offsetof(TileArgs, segments)) + segment * kWord);
@@ -57,8 +64,68 @@ class TileEmitter {
       EmitSegment(rows, panel, prefetch);
     });
 
+    if (family_.dtype == DType::kF32) return Finish(tile, memory());
     const Expr address = memory();
     for (int i = 0; i < count; ++i) code_.Store(*sums_[i], address + i * vector_bytes_);
+  }
+
+  void IfSet(int offset, absl::FunctionRef<void(Expr)> body) {
+    const Expr arg = Arg(offset);
+    code_.If(Ne(arg, 0), [&] { body(arg); });
+  }
+
+  Expr RowIn(Expr table, Expr tile, Term row) {
+    return Word(table + (tile * rows_ + row) * kWord) + Arg(offsetof(TileArgs, column));
+  }
+
+  // They arrive while the sums are made.
+  void PrefetchRows(int table_offset, Expr tile) {
+    IfSet(table_offset, [&](Expr table) {
+      code_.Repeat(code_.Int(rows_), [&](Expr row) {
+        const Expr address = RowIn(table, tile, row);
+        for (int at = 0; at < family_.vectors * vector_bytes_; at += kCacheLine) {
+          code_.Prefetch(address + at, Code::Cache::kL1);
+        }
+      });
+    });
+  }
+
+  void UpdateRow(int row, absl::FunctionRef<Expr(Expr sum, int v)> update) {
+    for (int v = 0; v < family_.vectors; ++v) {
+      const Local& sum = sums_[row * family_.vectors + v];
+      sum.Set(update(*sum, v));
+    }
+  }
+
+  void Finish(Expr tile, Expr memory) {
+    IfSet(offsetof(TileArgs, bias), [&](Expr bias) {
+      for (int row = 0; row < rows_; ++row) {
+        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(bias, v); });
+      }
+    });
+    IfSet(offsetof(TileArgs, residuals), [&](Expr table) {
+      for (int row = 0; row < rows_; ++row) {
+        const Expr address = RowIn(table, tile, row);
+        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(address, v); });
+      }
+    });
+    for (const auto& [offset, prim] : {std::pair(offsetof(TileArgs, floor), Prim::kMax),
+                                       std::pair(offsetof(TileArgs, ceiling), Prim::kMin)}) {
+      IfSet(static_cast<int>(offset), [&](Expr address) {
+        const Expr bound = Splat(code_.Load(DType::kF32, kScalar, address), lanes_);
+        for (const Local& sum : sums_) sum.Set(Native(prim, bound, *sum));
+      });
+    }
+    std::vector<Local> rows;
+    for (int row = 0; row < rows_; ++row) {
+      rows.emplace_back(memory + row * family_.vectors * vector_bytes_);
+    }
+    IfSet(offsetof(TileArgs, results), [&](Expr table) {
+      for (int row = 0; row < rows_; ++row) rows[row].Set(RowIn(table, tile, row));
+    });
+    for (int i = 0; i < sums_.size(); ++i) {
+      code_.Store(*sums_[i], *rows[i / family_.vectors] + i % family_.vectors * vector_bytes_);
+    }
   }
 
   void EmitSegment(const std::vector<Expr>& rows, const Local& panel, const Local& prefetch) {
@@ -83,7 +150,7 @@ class TileEmitter {
                     remaining.Set(*remaining - unroll);
                   });
     };
-    if (unit && rows_ == TileRows(code_.target(), family_.vectors)) emit_loop(/*unroll=*/2);
+    if (unit && rows_ >= TileRows(code_.target(), family_.vectors) - 1) emit_loop(/*unroll=*/2);
     emit_loop(/*unroll=*/1);
   }
 

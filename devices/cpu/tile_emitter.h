@@ -26,8 +26,8 @@ int64_t PanelWidth(const Target& target, DType dtype, int64_t columns);
 
 // For each of `tiles` groups of consecutive rows, adds to its sums:
 //
-//   for each segment s, for k < depth:  sums[row, :] += left(rows[row] + segments[s], k) *
-//   panel[k']
+//   for each segment s and k < depth:
+//     sums[row, :] += left(rows[row] + segments[s], k) * panel[k']
 //
 // where k' runs on from one segment to the next. A segment is a run of the depth that has one
 // stride: a line of a convolution's window. Addresses, offsets and steps are in bytes.
@@ -46,6 +46,15 @@ struct TileArgs {
   // arrive while these are in use.
   int64_t prefetch;
   int64_t prefetch_step;
+
+  // For float32. If `results` is set, the sums go there through a PlainEpilogue, whose other parts
+  // may be null. The two tables have each row's address, to which `column` is added.
+  const int64_t* results;
+  const int64_t* residuals;
+  int64_t column;
+  int64_t bias;
+  const float* floor;
+  const float* ceiling;
 };
 
 using TileFunction = void(const TileArgs* args);

@@ -1,5 +1,9 @@
 #include "devices/llvm/target.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "base/status.h"
 
 namespace kiln {
@@ -18,6 +22,12 @@ bool HasAvx512() {
          __builtin_cpu_supports("avx512vl");
 }
 
+Target WithCache(Target target) {
+  constexpr int64_t kSmallest = 256 << 10;  // A virtual machine may not say.
+  target.cache_bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kSmallest);
+  return target;
+}
+
 }  // namespace
 
 absl::StatusOr<Target> HostTarget(absl::string_view cap) {
@@ -25,8 +35,8 @@ absl::StatusOr<Target> HostTarget(absl::string_view cap) {
     return Invalid("expected the instruction set %s or %s, got \"%s\"", kAvx2.isa, kAvx512.isa,
                    cap);
   }
-  if (cap != kAvx2.isa && HasAvx512()) return kAvx512;
-  if (HasAvx2()) return kAvx2;
+  if (cap != kAvx2.isa && HasAvx512()) return WithCache(kAvx512);
+  if (HasAvx2()) return WithCache(kAvx2);
   return absl::UnimplementedError("the JIT needs a processor with AVX2 and FMA");
 }
 

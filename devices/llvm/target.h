@@ -1,6 +1,8 @@
 // The little that the emitters know about a processor.
 #pragma once
 
+#include <cstdint>
+
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "base/dtype.h"
@@ -12,6 +14,7 @@ struct Target {
   const char* llvm_cpu;  // The oldest processor that has it.
   int vector_bytes;
   int vector_registers;
+  int64_t cache_bytes = 0;  // That a core has to itself. No code depends on it.
 
   int Lanes(DType dtype) const { return vector_bytes / SizeOf(dtype); }
 };

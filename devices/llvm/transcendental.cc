@@ -35,15 +35,10 @@ Expr SmallExpm1(Expr r) {
 
 // exp(x) = 2^n * exp(x - n ln 2).
 Expr Exp(Expr x) {
-  constexpr double kRounder = 0x1.8p23;  // Adding it leaves an integer in the low bits.
+  constexpr double kRounder = 0x1.8p23;  // Adding it leaves no fraction.
   x = Clamp(x, -88, 89);
-  const Expr rounded = Fma(x, std::numbers::log2e, kRounder);
-  const Expr n = rounded - kRounder;
-  const Expr mantissa = SmallExpm1(Fma(n, -kLn2Low, Fma(n, -kLn2High, x))) + 1;
-  // 2^n may be out of range when the result is not, so it is applied in two halves.
-  const Expr exponent = BitsOf(rounded) - 0x4b400000;
-  const Expr half = exponent >> 1;
-  return mantissa * FloatOf((half + 127) << 23) * FloatOf((exponent - half + 127) << 23);
+  const Expr n = Fma(x, std::numbers::log2e, kRounder) - kRounder;
+  return TimesPowerOfTwo(SmallExpm1(Fma(n, -kLn2Low, Fma(n, -kLn2High, x))) + 1, n);
 }
 
 Expr Expm1(Expr x) { return Select(Abs(x) < 0.3465, SmallExpm1(x), Exp(x) - 1); }

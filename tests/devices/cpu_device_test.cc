@@ -1,47 +1,15 @@
-#include <random>
+#include <cmath>
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/formula.h"
 #include "compiler/ir/text.h"
 #include "tests/devices/cpu_harness.h"
+#include "tests/devices/network.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/tensors.h"
 
 namespace kiln {
 namespace {
-
-// Builds a graph of float32 params and weights, all random.
-class Network {
- public:
-  Value Input(Dims dims) {
-    args_.push_back(RandomTensor({DType::kF32, std::move(dims)}, random_));
-    return builder_.Param(args_.back().type());
-  }
-  Value Weights(Dims dims) {
-    return builder_.Constant(RandomTensor({DType::kF32, std::move(dims)}, random_));
-  }
-  Graph Finish(Value result) { return std::move(builder_).Finish({result}).value(); }
-  const std::vector<Tensor>& args() const { return args_; }
-
-  testing::AssertionResult Agrees(Device& device, Value result, double tolerance = 2e-4) {
-    return AgreesWithInterpreter(device, Finish(result), args_, tolerance);
-  }
-
- private:
-  std::mt19937 random_{7};
-  Builder builder_;
-  std::vector<Tensor> args_;
-};
-
-Value Dense(Network& net, Value x, int64_t columns) {
-  const Value product = Dot(x, net.Weights({x.dim(-1), columns}));
-  return Max(product + net.Weights({columns}), 0);
-}
-
-Value Softmax(Value x) {
-  const Value e = Exp(x - ReduceMax(x, {-1}, kKeepDims));
-  return e / ReduceSum(e, {-1}, kKeepDims);
-}
 
 using LargeShapeTest = EachIsa;
 
@@ -72,6 +40,35 @@ TEST_P(LargeShapeTest, AttentionReadsItsHeadsInPlace) {
   const Value q = heads();
   const Value k = heads();
   EXPECT_TRUE(net.Agrees(*device_, Dot(Softmax(Dot(q, SwapLastAxes(k))), heads())));
+}
+
+TEST_P(LargeShapeTest, TilesFinishPlainEpiloguesAndKeepNaN) {
+  for (int64_t columns : {48, 64, 150}) {
+    Network net;
+    const Value sums =
+        Dot(net.Input({53, 800}), net.Weights({800, columns})) + net.Weights({columns});
+    const Value y = Clamp(sums + net.Input({53, columns}), -1, 6);
+    reinterpret_cast<float*>(net.args()[0].mutable_data())[900] = NAN;
+    EXPECT_TRUE(net.Agrees(*device_, Pad(y, 0, {1, 2}, {0, 3})));
+  }
+}
+
+TEST_P(LargeShapeTest, WindowsSlideByAnyStride) {
+  for (const Dims& size_stride : {Dims{3, 1}, Dims{3, 2}, Dims{5, 1}, Dims{5, 2}, Dims{3, 3}}) {
+    Network net;
+    const int64_t size = size_stride[0];
+    EXPECT_TRUE(net.Agrees(*device_, SameConv(net.Input({2, 5, 23, 37}),
+                                              net.Weights({size, size, 1, 37}), size_stride[1])));
+  }
+}
+
+TEST_P(LargeShapeTest, TransposedOperandsAreTurnedInSquares) {
+  for (const Dims& dims : {Dims{3, 27, 32}, Dims{1, 100, 5}, Dims{2, 4, 77}}) {
+    Network net;
+    const Value x = SwapLastAxes(net.Input(dims));
+    EXPECT_TRUE(
+        net.Agrees(*device_, Max(x, net.Input(x.dims())) - SwapLastAxes(net.Input(dims)), 0));
+  }
 }
 
 TEST_P(LargeShapeTest, LongSumsStayAccurate) {

@@ -1,19 +1,9 @@
-#include <cstdlib>
-
-#include "absl/strings/numbers.h"
 #include "compiler/passes/pipeline.h"
 #include "tests/devices/cpu_harness.h"
 #include "tests/devices/random_graph.h"
 
 namespace kiln {
 namespace {
-
-// KILN_TEST_SEEDS asks for a longer search.
-uint32_t SeedCount(uint32_t usual) {
-  const char* asked = std::getenv("KILN_TEST_SEEDS");
-  uint32_t count = 0;
-  return asked != nullptr && absl::SimpleAtoi(asked, &count) ? count : usual;
-}
 
 void ExpectAgreement(Device& device, uint32_t first_seed, uint32_t count) {
   for (uint32_t seed = first_seed; seed < first_seed + count; ++seed) {

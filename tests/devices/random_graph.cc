@@ -1,9 +1,11 @@
 #include "tests/devices/random_graph.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <random>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "compiler/ir/formula.h"
 
 namespace kiln {
@@ -241,5 +243,11 @@ class Generator {
 }  // namespace
 
 RandomCase MakeRandomCase(uint32_t seed) { return Generator(seed).Generate(); }
+
+uint32_t SeedCount(uint32_t usual) {
+  const char* asked = std::getenv("KILN_TEST_SEEDS");
+  uint32_t count = 0;
+  return asked != nullptr && absl::SimpleAtoi(asked, &count) ? count : usual;
+}
 
 }  // namespace kiln

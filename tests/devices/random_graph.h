@@ -16,4 +16,7 @@ struct RandomCase {
 // integers, so every order of summation gives the same bits and results must be equal exactly.
 RandomCase MakeRandomCase(uint32_t seed);
 
+// KILN_TEST_SEEDS asks for a longer search.
+uint32_t SeedCount(uint32_t usual);
+
 }  // namespace kiln

@@ -1,0 +1,31 @@
+#include "devices/cpu/launch.h"
+
+#include "compiler/ir/cost.h"
+#include "compiler/passes/reach.h"
+#include "devices/cpu/dot_launch.h"
+#include "devices/cpu/loop_emitter.h"
+
+namespace kiln {
+
+std::unique_ptr<Stage> NewStage(const Kernel& kernel, LoopOrder order, LaunchContext context) {
+  if (kernel.panel_width > 0) return std::make_unique<DotLaunch>(kernel, context);
+  return NewLoopLaunch(kernel, order, context);
+}
+
+double EstimateCycles(const Kernel& kernel, const Target& target) {
+  double terms = 1;
+  for (const Loop& loop : kernel.loops) {
+    if (loop.role == LoopRole::kReduced) terms *= static_cast<double>(loop.extent);
+  }
+  const std::vector<bool> inside = ReducedInstructions(kernel.body);
+  double operations = kernel.panel_width > 0 ? terms : 0;  // For each result.
+  for (size_t i = 0; i < kernel.body.size(); ++i) {
+    const double repeats = !inside[i] ? 1 : kernel.panel_width > 0 ? 0 : terms;
+    operations += repeats * ElementCost(kernel.body[i].prim, kernel.body[i].dtype);
+  }
+  constexpr int kOperationsPerCycle = 2;
+  return operations * static_cast<double>(CountResults(kernel)) /
+         (kOperationsPerCycle * target.Lanes(DType::kF32));
+}
+
+}  // namespace kiln
