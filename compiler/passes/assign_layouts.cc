@@ -8,6 +8,9 @@
 namespace kiln {
 namespace {
 
+constexpr int64_t kDepthBlock = 4096;
+constexpr int64_t kFewResults = 4096;  // So the blocks' results take no more room than a side.
+
 Value Widened(Value x) { return IsHalf(x.dtype()) ? Convert(x, DType::kF32) : x; }
 
 DimSpan BatchOf(Value matrix) { return DimSpan(matrix.dims()).first(matrix.rank() - 2); }
@@ -32,6 +35,24 @@ Value Pack(Value matrix, int64_t width) {
   return MoveAxis(Reshape(padded, Join(BatchOf(matrix), {matrix.dim(-2), panels, width})), -2, -3);
 }
 
+Value LayOutDot(Value a, Value b, const PassContext& context);
+
+// A very deep product becomes a batch of shallow ones and their sum. That bounds its rounding
+// error, and gives threads something to share when there are few results.
+Value LayOutDeepDot(Value a, Value b, const PassContext& context) {
+  const int64_t depth = b.dim(-2);
+  const int64_t blocks = depth / kDepthBlock;
+  const int64_t covered = blocks * kDepthBlock;
+  const Value left =
+      Reshape(SliceAxis(a, -1, 0, covered), Join(BatchOf(a), {a.dim(-2), blocks, kDepthBlock}));
+  const Value right =
+      Reshape(SliceAxis(b, -2, 0, covered), Join(BatchOf(b), {blocks, kDepthBlock, b.dim(-1)}));
+  const Value sum = ReduceSum(LayOutDot(MoveAxis(left, -2, -3), right, context), {-3});
+  if (covered == depth) return sum;
+  return sum + LayOutDot(SliceAxis(a, -1, covered, depth - covered),
+                         SliceAxis(b, -2, covered, depth - covered), context);
+}
+
 Value LayOutDot(Value a, Value b, const PassContext& context) {
   const int64_t depth = b.dim(-2);
   const int64_t columns = b.dim(-1);
@@ -44,6 +65,10 @@ Value LayOutDot(Value a, Value b, const PassContext& context) {
   }
   if (depth == 1) return Reshape(a * b, dims);
   if (columns == 1) return Reshape(ReduceSum(a * SwapLastAxes(b), {-1}), dims);
+  if (depth >= 4 * kDepthBlock && a.dim(-2) * columns <= kFewResults) {
+    return Reshape(LayOutDeepDot(a, BroadcastTo(b, Join(BatchOf(a), {depth, columns})), context),
+                   dims);
+  }
 
   const Value packed = Pack(b, context.panel_width(a.dtype(), columns));
   const Value right = BroadcastTo(packed, Join(BatchOf(a), DimSpan(packed.dims()).last(3)));

@@ -6,8 +6,8 @@
 //
 // In the last slab, the tiles finish a plain epilogue themselves. Any other is a loop kernel, run
 // after each strip of rows while its sums are in L1. So one tile serves every epilogue, and the
-// sums never leave the core. Each sum adds its terms in order of depth whatever the blocking, so
-// threads and block sizes change no result.
+// sums never leave the core. The slabs depend on the depth alone, so threads and block sizes change
+// no result.
 #include "devices/cpu/dot_launch.h"
 
 #include <algorithm>

@@ -45,11 +45,6 @@ class TileEmitter {
     };
     sums_.clear();
     for (int i = 0; i < count; ++i) sums_.emplace_back(code_.Number(family_.dtype, lanes_, 0));
-    code_.If(Ne(Arg(offsetof(TileArgs, resume)), 0), [&] {
-      const Expr address = memory();
-      for (int i = 0; i < count; ++i) sums_[i].Set(Vector(address, i));
-    });
-
     if (family_.dtype == DType::kF32) {
       PrefetchRows(offsetof(TileArgs, results), tile);
       PrefetchRows(offsetof(TileArgs, residuals), tile);
@@ -64,6 +59,11 @@ class TileEmitter {
       EmitSegment(rows, panel, prefetch);
     });
 
+    // Adding them last keeps a long sum from being one chain of roundings.
+    IfSet(offsetof(TileArgs, resume), [&](Expr /*resume*/) {
+      const Expr address = memory();
+      for (int i = 0; i < count; ++i) sums_[i].Set(*sums_[i] + Vector(address, i));
+    });
     if (family_.dtype == DType::kF32) return Finish(tile, memory());
     const Expr address = memory();
     for (int i = 0; i < count; ++i) code_.Store(*sums_[i], address + i * vector_bytes_);

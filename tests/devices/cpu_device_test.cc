@@ -86,6 +86,16 @@ TEST_P(LargeShapeTest, ASumOfEqualTermsDoesNotDrift) {
   }
 }
 
+TEST_P(LargeShapeTest, ADeepDotOfEqualTermsDoesNotDrift) {
+  constexpr int64_t kDepth = 1'000'003;
+  Network net;
+  const Value a = net.Input({2, kDepth}) * 0 + 0.1;
+  const Graph graph = net.Finish(Dot(a, net.Input({kDepth, 3}) * 0 + 1));
+  for (double sum : RunOn(*device_, graph, net.args()).value()[0].ToDoubles()) {
+    EXPECT_NEAR(sum, 0.1 * kDepth, 1e-5 * 0.1 * kDepth);
+  }
+}
+
 KILN_FOR_EACH_ISA(LargeShapeTest);
 
 TEST(CpuDeviceTest, ANewBatchSizeCompilesNothing) {
