@@ -79,7 +79,8 @@ DotLaunch::DotLaunch(const Kernel& kernel, const Anatomy& anatomy, LaunchContext
       context);
   if (plain_) result_rows_.emplace(kernel, plain_->result);
   if (plain_ && plain_->residual >= 0) residual_rows_.emplace(kernel, plain_->residual);
-  if (!plain_ || columns_ % width_ != 0) epilogue_.emplace(anatomy, row_bytes_, context);
+  if (!plain_ || (columns_ % width_ != 0 && !context.target.cheap_masked_stores))
+    epilogue_.emplace(anatomy, row_bytes_, context);
   CutResult(context.threads);
 }
 
@@ -193,9 +194,10 @@ void DotLaunch::RunBlock(int64_t batch, Interval rows, Interval panels, Buffers 
 
 void DotLaunch::FinishPanel(TileArgs args, const Block& block, int64_t panel) const {
   const Interval columns{panel * width_, std::min((panel + 1) * width_, columns_)};
-  if (plain_ && columns.size() == width_) {
+  if (plain_ && (columns.size() == width_ || !epilogue_)) {
     args.results = block.results.data();
     args.column = panel * row_bytes_;
+    args.spare_columns = width_ - columns.size();
     if (plain_->bias >= 0) args.bias = block.starts[plain_->bias] + args.column;
     if (plain_->residual >= 0) args.residuals = block.residuals.data();
     if (plain_->floor) args.floor = &*plain_->floor;

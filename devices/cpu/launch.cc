@@ -24,8 +24,10 @@ double EstimateCycles(const Kernel& kernel, const Target& target) {
     operations += repeats * ElementCost(kernel.body[i].prim, kernel.body[i].dtype);
   }
   constexpr int kOperationsPerCycle = 2;
-  return operations * static_cast<double>(CountResults(kernel)) /
-         (kOperationsPerCycle * target.Lanes(DType::kF32));
+  const int64_t columns = kernel.loops.empty() ? 1 : kernel.loops.back().extent;
+  return static_cast<double>(CountResults(kernel)) *
+         (operations / (kOperationsPerCycle * target.Lanes(DType::kF32)) +
+          CyclesOfMisses(kernel, columns));
 }
 
 }  // namespace kiln

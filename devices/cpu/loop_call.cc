@@ -1,6 +1,8 @@
 #include "devices/cpu/loop_call.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "compiler/ir/cost.h"
@@ -46,11 +48,15 @@ int CostOf(const Body& body) {
   return cost;
 }
 
-int ChooseLanes(const LoopFamily& family, const Axis& columns, const Target& target) {
+int ChooseLanes(const LoopFamily& family, const Axis& rows, const Axis& columns,
+                const Target& target) {
   const Instruction* anchor = FindAnchor(family.body);
   const bool scatters = family.body.back().operands.size() > 1;
   const bool scans = anchor != nullptr && anchor->prim == Prim::kScan;
   if ((scatters || scans) && columns.extent == 1) return 1;
+  // A wide vector of a few columns would straddle cache lines for nothing.
+  constexpr int kNarrow = 8;
+  if (anchor == nullptr && rows.extent > 1 && columns.extent <= kNarrow) return kNarrow;
   // Two vectors at a time hide the latency of a long chain, or of a running total.
   const bool latency_bound =
       family.reduces_across_lanes || (anchor == nullptr && CostOf(family.body) >= kCostOfLongChain);
@@ -70,6 +76,16 @@ bool IsTransposed(const Kernel& kernel, size_t access, const Axis& rows, LaneSte
          IsPlainLoad(kernel, access);
 }
 
+bool AreLanesFar(const Access& access, int64_t lane_step, int64_t unit) {
+  constexpr double kMostLanes = 64;
+  double span = kMostLanes * std::abs(static_cast<double>(lane_step));
+  for (const auto [extent, stride] : access.indexed) {
+    span +=
+        static_cast<double>(extent) * std::max(1.0, std::abs(static_cast<double>(stride * unit)));
+  }
+  return span >= std::numeric_limits<int32_t>::max();
+}
+
 // How many of `taps` a row's step is, if that is so few that neighbouring windows overlap.
 int64_t Slide(int64_t row_step, const Axis& taps, size_t access) {
   for (int64_t slide = 1; slide < taps.extent; ++slide) {
@@ -84,7 +100,7 @@ LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, 
                    const Target& target, std::vector<CodeRequest>& requests) {
   LoopFamily family{.body = kernel.body, .reduced_loops = static_cast<int>(reduced.size())};
   family.reduces_across_lanes = PutLanesOnReducedLoop(kernel, columns, reduced);
-  family.lanes = ChooseLanes(family, columns, target);
+  family.lanes = ChooseLanes(family, rows, columns, target);
   const bool unrolls = kernel.over_windows && !family.reduces_across_lanes && !reduced.empty() &&
                        FindAnchor(kernel.body)->prim == Prim::kReduce &&
                        Iterations(reduced) <= kMaxUnrolledTaps && CostOf(kernel.body) < 128;
@@ -111,6 +127,8 @@ LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, 
       family.slides.push_back(plain ? Slide(rows.steps[a], reduced.back(), a) : 0);
     }
 
+    family.far_lanes |= AreLanesFar(kernel.accesses[a], step, units[a]);
+
     layout_.insert(layout_.end(), {rows.steps[a], columns.steps[a]});
     for (const Axis& axis : reduced) layout_.push_back(axis.steps[a]);
     for (const IndexedAxis& axis : kernel.accesses[a].indexed) {
@@ -123,12 +141,27 @@ LoopCall::LoopCall(const Kernel& kernel, const Axis& rows, const Axis& columns, 
   const int64_t busy_lanes = std::min<int64_t>(
       target.Lanes(DType::kF32), (family.reduces_across_lanes ? reduced.back() : columns).extent);
   cycles_ = (CostOf(kernel.body) / static_cast<double>(busy_lanes) + static_cast<double>(gathers)) *
-            static_cast<double>(Iterations(reduced));
+                static_cast<double>(Iterations(reduced)) +
+            CyclesOfMisses(kernel, columns.extent);
 
   std::string key = family.Key();
   requests.push_back({std::move(key),
                       [family = std::move(family)](Code& code) { EmitLoopKernel(family, code); },
                       &code_});
+}
+
+double CyclesOfMisses(const Kernel& kernel, int64_t columns) {
+  constexpr int64_t kLargeTable = 1 << 16;
+  constexpr double kCyclesPerMiss = 40;  // Several are under way at once.
+  double cycles = 0;
+  for (const Access& access : kernel.accesses) {
+    const auto is_large = [](IndexedAxis axis) { return axis.extent * axis.stride >= kLargeTable; };
+    if (kernel.panel_width == 0 && std::ranges::any_of(access.indexed, is_large)) {
+      cycles += kCyclesPerMiss /
+                static_cast<double>(std::clamp<int64_t>(access.indexed.back().stride, 1, columns));
+    }
+  }
+  return cycles;
 }
 
 }  // namespace kiln

@@ -36,4 +36,7 @@ class LoopCall {
   double cycles_ = 0;
 };
 
+// For one result: the wait for rows of large tables, `columns` results at a time.
+double CyclesOfMisses(const Kernel& kernel, int64_t columns);
+
 }  // namespace kiln

@@ -324,7 +324,8 @@ class LoopEmitter {
       case Prim::kConstant:
         return code_.Bits(instruction.dtype, lanes_, instruction.bits);
       case Prim::kIota:
-        return Cast(AcrossLanes(instruction, at, Address(instruction, at)), instruction.dtype);
+        return Cast(LaneSteps(instruction, at, DType::kI64) + Address(instruction, at),
+                    instruction.dtype);
       case Prim::kGather:
         if (const auto it = kept_.find({instruction.access, at.tap}); it != kept_.end()) {
           return it->second;
@@ -383,8 +384,8 @@ class LoopEmitter {
     }
   }
 
-  // The first lane's address, or a vector of them if the indices differ between lanes. Terms come
-  // in the order in which they change, so that LLVM can hoist the sum of the slow ones.
+  // The first lane's address, but for the indices that differ between lanes. Terms come in the
+  // order in which they change, so that LLVM can hoist the sum of the slow ones.
   Expr Address(const Instruction& instruction, Point& at) {
     const Walk& walk = walks_[instruction.access];
     const bool rows_change_last = !family_.taps.empty();
@@ -398,44 +399,65 @@ class LoopEmitter {
     }
     if (rows_change_last) address = address + row_offset;
 
-    const size_t first_index = instruction.operands.size() - walk.indexed.size();
-    for (size_t i = 0; i < walk.indexed.size(); ++i) {
-      const int operand = instruction.operands[first_index + i];
-      Expr index = Evaluate(operand, at);
-      if (lanes_ == 1 || !varies_by_lane_[operand]) index = FirstLane(index);
-      const auto [last, step] = walk.indexed[i];
-      address = address + Clamp(Cast(index, DType::kI64), 0, last) * step;
-    }
+    ForEachIndex(instruction, /*varying=*/false, [&](int operand, Expr last, Expr step) {
+      address =
+          address + Clamp(Cast(FirstLane(Evaluate(operand, at)), DType::kI64), 0, last) * step;
+    });
     return address;
   }
 
-  Expr AcrossLanes(const Instruction& instruction, const Point& at, Expr first) {
-    return code_.Iota(DType::kI64, lanes_) * LaneStride(instruction, at) + first;
+  void ForEachIndex(const Instruction& instruction, bool varying,
+                    absl::FunctionRef<void(int operand, Expr last, Expr step)> body) {
+    const auto& indexed = walks_[instruction.access].indexed;
+    for (size_t i = 0; i < indexed.size(); ++i) {
+      const int operand = instruction.operands[instruction.operands.size() - indexed.size() + i];
+      if (varying == (lanes_ > 1 && varies_by_lane_[operand])) {
+        body(operand, indexed[i].first, indexed[i].second);
+      }
+    }
   }
 
-  // The address to give Code::Load and Code::Store for a vector.
-  Expr VectorAddress(const Instruction& instruction, const Point& at, Expr address) {
-    const bool adjacent =
-        lanes_ == 1 || family_.lane_steps[instruction.access] == LaneStep::kElement;
-    return adjacent && address.lanes == kScalar ? address : AcrossLanes(instruction, at, address);
+  Expr LaneSteps(const Instruction& instruction, const Point& at, DType dtype) {
+    return code_.Iota(dtype, lanes_) * Cast(LaneStride(instruction, at), dtype);
+  }
+
+  // Each lane's distance from Address; unset if the lanes are adjacent, or all the same.
+  Expr LaneOffsets(const Instruction& instruction, Point& at, DType dtype) {
+    const LaneStep lane_step = family_.lane_steps[instruction.access];
+    bool scattered = lanes_ > 1 && lane_step != LaneStep::kElement &&
+                     (lane_step != LaneStep::kNone || instruction.prim == Prim::kScatter);
+    Expr offsets = LaneSteps(instruction, at, dtype);
+    ForEachIndex(instruction, /*varying=*/true, [&](int operand, Expr last, Expr step) {
+      const Expr index = Evaluate(operand, at);
+      const DType wide = index.dtype == dtype ? dtype : DType::kI64;
+      offsets =
+          offsets + Cast(Clamp(Cast(index, wide), 0, Cast(last, wide)), dtype) * Cast(step, dtype);
+      scattered = true;
+    });
+    return scattered ? offsets : Expr();
   }
 
   Expr Load(const Instruction& load, Point& at) {
     const Expr address = Address(load, at);
-    if (address.lanes == kScalar && family_.lane_steps[load.access] == LaneStep::kNone) {
+    const Expr offsets = LaneOffsets(load, at, family_.far_lanes ? DType::kI64 : DType::kI32);
+    if (offsets.is_set()) return code_.Gather(load.dtype, address, offsets, at.mask);
+    if (family_.lane_steps[load.access] == LaneStep::kNone) {
       return Splat(code_.Load(load.dtype, kScalar, address), lanes_);
     }
-    return code_.Load(load.dtype, lanes_, VectorAddress(load, at, address), at.mask);
+    return code_.Load(load.dtype, lanes_, address, at.mask);
   }
 
   void Store(Point& at) {
     const Instruction& store = body_.back();
     Expr value = Evaluate(store.operands[0], at);
-    const Expr address = VectorAddress(store, at, Address(store, at));
+    const Expr address = Address(store, at);
+    const Expr offsets = LaneOffsets(store, at, DType::kI64);
     if (store.combiner != Prim::kSecond) {
-      value = Combine(store, code_.Load(store.dtype, lanes_, address, at.mask), value);
+      const Expr old = offsets.is_set() ? code_.Gather(store.dtype, address, offsets, at.mask)
+                                        : code_.Load(store.dtype, lanes_, address, at.mask);
+      value = Combine(store, old, value);
     }
-    code_.Store(value, address, at.mask);
+    code_.Store(value, offsets.is_set() ? offsets + address : address, at.mask);
   }
 
   const LoopFamily& family_;
@@ -457,9 +479,10 @@ std::string LoopFamily::Key() const {
     absl::StrAppend(out, static_cast<int>(value));
   };
   return absl::StrCat("loop lanes=", lanes, " steps=", absl::StrJoin(lane_steps, "", digit),
-                      " reduced=", reduced_loops, reduces_across_lanes ? " across" : "",
-                      " taps=", Print(taps), absl::StrJoin(same_for_each_row, "", digit),
-                      Print(slides), "\n", Print(body));
+                      far_lanes ? " far" : "", " reduced=", reduced_loops,
+                      reduces_across_lanes ? " across" : "", " taps=", Print(taps),
+                      absl::StrJoin(same_for_each_row, "", digit), Print(slides), "\n",
+                      Print(body));
 }
 
 void EmitLoopKernel(const LoopFamily& family, Code& code) {

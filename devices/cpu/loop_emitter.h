@@ -26,6 +26,8 @@ struct LoopFamily {
   Body body;
   int lanes = 0;
   std::vector<LaneStep> lane_steps;  // Of each access.
+  // Lanes may lie so far apart that their offsets need 64 bits, which halves a gather's rate.
+  bool far_lanes = false;
   int reduced_loops = 0;
   // What is reduced is read with the last reduced loop across the lanes, instead of the columns.
   bool reduces_across_lanes = false;

@@ -34,8 +34,8 @@ class TileEmitter {
  private:
   Expr Word(Expr address) { return code_.Load(DType::kI64, kScalar, address); }
   Expr Arg(int offset) { return Word(args_ + offset); }
-  Expr Vector(Expr address, int i) {
-    return code_.Load(family_.dtype, lanes_, address + i * vector_bytes_);
+  Expr Vector(Expr address, int i, Expr mask = {}) {
+    return code_.Load(family_.dtype, lanes_, address + i * vector_bytes_, mask);
   }
 
   void EmitTile(Expr tile, const Local& prefetch) {
@@ -98,15 +98,20 @@ class TileEmitter {
   }
 
   void Finish(Expr tile, Expr memory) {
+    std::vector<Expr> masks(family_.vectors);
+    for (int v = 0; v < family_.vectors && code_.target().cheap_masked_stores; ++v) {
+      const Expr left = (family_.vectors - v) * lanes_ - Arg(offsetof(TileArgs, spare_columns));
+      masks[v] = code_.Iota(DType::kI32, lanes_) < Cast(left, DType::kI32);
+    }
     IfSet(offsetof(TileArgs, bias), [&](Expr bias) {
       for (int row = 0; row < rows_; ++row) {
-        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(bias, v); });
+        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(bias, v, masks[v]); });
       }
     });
     IfSet(offsetof(TileArgs, residuals), [&](Expr table) {
       for (int row = 0; row < rows_; ++row) {
         const Expr address = RowIn(table, tile, row);
-        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(address, v); });
+        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(address, v, masks[v]); });
       }
     });
     for (const auto& [offset, prim] : {std::pair(offsetof(TileArgs, floor), Prim::kMax),
@@ -124,7 +129,8 @@ class TileEmitter {
       for (int row = 0; row < rows_; ++row) rows[row].Set(RowIn(table, tile, row));
     });
     for (int i = 0; i < sums_.size(); ++i) {
-      code_.Store(*sums_[i], *rows[i / family_.vectors] + i % family_.vectors * vector_bytes_);
+      const int v = i % family_.vectors;
+      code_.Store(*sums_[i], *rows[i / family_.vectors] + v * vector_bytes_, masks[v]);
     }
   }
 
@@ -191,9 +197,10 @@ int64_t PanelWidth(const Target& target, DType dtype, int64_t columns) {
   const int64_t lanes = target.Lanes(dtype);
   int64_t best = lanes;
   double least = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= target.vector_registers / 8; ++vectors) {
-    // Wider panels need fewer loads for each FMA, but may have more padding.
-    const double loads_per_fma = 1.0 / vectors + 1.0 / TileRows(target, vectors);
+  for (int vectors = 1; vectors <= target.vector_registers / 6; ++vectors) {
+    // Wider panels need fewer loads for each FMA, but may have more padding. The panel's loads come
+    // from further away.
+    const double loads_per_fma = 1.0 / vectors + 1.6 / TileRows(target, vectors);
     const double cost =
         static_cast<double>(RoundUp(columns, vectors * lanes)) * (2 + loads_per_fma);
     if (cost < least) best = vectors * lanes;

@@ -52,6 +52,7 @@ struct TileArgs {
   const int64_t* results;
   const int64_t* residuals;
   int64_t column;
+  int64_t spare_columns;  // Of the panel, which have no result. Only with cheap masked stores.
   int64_t bias;
   const float* floor;
   const float* ceiling;

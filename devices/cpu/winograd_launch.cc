@@ -28,7 +28,8 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kMaxChannels = 1024;
 constexpr int64_t kMaxBlockTiles = 64;
-constexpr int64_t kBlockBytes = 640 << 10;  // Of its points and products.
+constexpr int64_t kBlockBytes = 1100 << 10;  // Of its points and products.
+constexpr int64_t kCachedWeightBytes = 640 << 10;
 
 int64_t Points(int m) { return int64_t{m + 2} * (m + 2); }
 
@@ -52,7 +53,7 @@ double Cost(const WinogradPlan& plan, int64_t panel_width, const Target& target)
   const auto columns = static_cast<double>(plan.panels * panel_width);
   const double transforms = 5 * tiles * (1 / columns + 1 / static_cast<double>(plan.channels));
   const double loads = static_cast<double>(CeilDiv(CountTiles(plan), MostTiles(plan, panel_width)));
-  const bool stay_cached = plan.weights.bytes() / 9 * Points(plan.m) <= kBlockBytes;
+  const bool stay_cached = plan.weights.bytes() / 9 * Points(plan.m) <= kCachedWeightBytes;
   return static_cast<double>(Points(plan.m)) *
          (std::max(0.56 * tiles, (stay_cached ? 1 : loads) * cycles_to_fetch) + transforms);
 }
@@ -88,7 +89,9 @@ class WinogradLaunch final : public Launch {
     // Threads that share a block each transform it, but read only their own weights.
     const int64_t count = CountTiles(plan_);
     blocks_ = CeilDiv(count, MostTiles(plan_, width_));
-    if (blocks_ > 1) blocks_ = std::min(RoundUp(blocks_, context.threads), count);
+    if (blocks_ > 1) blocks_ = RoundUp(blocks_, context.threads);
+    blocks_ = std::max(blocks_, std::min(context.threads / plan_.panels, count / tiles_.tallest()));
+    blocks_ = std::min(blocks_, count);
     groups_ = std::min(plan_.panels, CeilDiv(context.threads, blocks_));
     // An odd number of cache lines keeps the points from competing for the same sets.
     const int64_t most = CeilDiv(count, blocks_);

@@ -209,17 +209,21 @@ Expr Code::Load(DType dtype, int lanes, Expr address, Expr mask) {
   llvm::IRBuilder<>& ir = impl_->ir;
   llvm::Type* type = impl_->TypeOf(dtype, lanes);
   llvm::Value* pointer = impl_->Pointer(address);
-  llvm::Value* zeros = llvm::Constant::getNullValue(type);
   const llvm::Align align(SizeOf(dtype));
-  llvm::Value* value = nullptr;
-  if (address.lanes != kScalar) {
-    value = ir.CreateMaskedGather(type, pointer, align, mask.value, zeros);
-  } else if (mask.is_set()) {
-    value = ir.CreateMaskedLoad(type, pointer, align, mask.value, zeros);
-  } else {
-    value = ir.CreateAlignedLoad(type, pointer, align);
-  }
-  return {this, value, dtype, lanes};
+  if (!mask.is_set()) return {this, ir.CreateAlignedLoad(type, pointer, align), dtype, lanes};
+  llvm::Value* zeros = llvm::Constant::getNullValue(type);
+  return {this, ir.CreateMaskedLoad(type, pointer, align, mask.value, zeros), dtype, lanes};
+}
+
+Expr Code::Gather(DType dtype, Expr base, Expr offsets, Expr mask) {
+  if (dtype == DType::kBool) return Ne(Gather(DType::kU8, base, offsets, mask), 0);
+  llvm::IRBuilder<>& ir = impl_->ir;
+  llvm::Type* type = impl_->TypeOf(dtype, offsets.lanes);
+  llvm::Value* pointers = ir.CreateGEP(ir.getInt8Ty(), impl_->Pointer(base), offsets.value);
+  return Like(offsets,
+              ir.CreateMaskedGather(type, pointers, llvm::Align(SizeOf(dtype)), mask.value,
+                                    llvm::Constant::getNullValue(type)),
+              dtype);
 }
 
 void Code::Store(Expr value, Expr address, Expr mask) {

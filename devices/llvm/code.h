@@ -85,9 +85,11 @@ class Code {
   // Calls `body` with 0 .. count - 1. There must be at least one iteration.
   void Repeat(Expr count, absl::FunctionRef<void(Expr)> body);
 
-  // With `mask` set, only its lanes touch memory, and the others load as zero. A vector of
-  // addresses gathers or scatters.
+  // With `mask` set, only its lanes touch memory, and the others load as zero. A store
+  // to a vector of addresses scatters.
   Expr Load(DType dtype, int lanes, Expr address, Expr mask = {});
+  // From `base` plus each lane's byte offset, which is int32 or int64.
+  Expr Gather(DType dtype, Expr base, Expr offsets, Expr mask = {});
   void Store(Expr value, Expr address, Expr mask = {});
   enum class Cache : uint8_t { kL2 = 2, kL1 = 3 };
   void Prefetch(Expr address, Cache into);

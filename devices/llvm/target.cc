@@ -9,8 +9,8 @@
 namespace kiln {
 namespace {
 
-constexpr Target kAvx512 = {"avx512", "skylake-avx512", 64, 32};
-constexpr Target kAvx2 = {"avx2", "x86-64-v3", 32, 16};
+constexpr Target kAvx512 = {"avx512", "skylake-avx512", 64, 32, true};
+constexpr Target kAvx2 = {"avx2", "x86-64-v3", 32, 16, false};
 
 bool HasAvx2() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&

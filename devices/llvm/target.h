@@ -14,6 +14,7 @@ struct Target {
   const char* llvm_cpu;  // The oldest processor that has it.
   int vector_bytes;
   int vector_registers;
+  bool cheap_masked_stores;
   int64_t cache_bytes = 0;  // That a core has to itself. No code depends on it.
 
   int Lanes(DType dtype) const { return vector_bytes / SizeOf(dtype); }

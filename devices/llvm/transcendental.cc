@@ -56,16 +56,16 @@ Expr Log(Expr x) {
   return Select(x < 0, NAN, Select(Eq(x, 0), -INFINITY, Select(x < INFINITY, finite, x)));
 }
 
-// Odd, and exactly ±1 from `limit` on.
+// Odd, and exactly ±1 from `limit` on: there, the ratio rounds to just over 1.
 Expr Saturating(Expr x, double limit, absl::Span<const double> p, absl::Span<const double> q) {
   const Expr near = Clamp(x, -limit, limit);
   const Expr square = near * near;
   const Expr ratio = near * Polynomial(square, p) / Polynomial(square, q);
-  return Clamp(Select(Abs(x) >= limit, x, ratio), -1, 1);
+  return Clamp(ratio, -1, 1);
 }
 
 Expr Tanh(Expr x) {
-  return Saturating(x, 9, {1, 0.133810267, 0.00349559006, 2.06091136e-05, 1.33547005e-08},
+  return Saturating(x, 9.046875, {1, 0.133810267, 0.00349559006, 2.06091136e-05, 1.33547005e-08},
                     {1, 0.467143416, 0.0258769896, 0.000328563794, 7.77657476e-07});
 }
 
