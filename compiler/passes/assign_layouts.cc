@@ -76,6 +76,15 @@ Value LayOutDot(Value a, Value b, const PassContext& context) {
   return Reshape(a.builder().Emit(Prim::kPackedDot, {a, right}, {}, type), dims);
 }
 
+// A few rows times the transpose of many: b' x a' reads the large side in place, and packs the
+// small.
+bool IsCheaperTransposed(Value a, Value b) {
+  const Node& view = b.node();
+  const int64_t rows = a.dim(-2);
+  return view.prim == Prim::kTranspose && view.attrs.axes.end()[-2] == b.rank() - 1 &&
+         4 * rows <= b.dim(-1) && 2 * rows <= b.dim(-2);
+}
+
 Value LayOutConv(Value conv, const PassContext& context) {
   const Value image = Widened(conv.input(0));
   const Value filter = Widened(conv.input(1));
@@ -107,9 +116,15 @@ Value LayOutConv(Value conv, const PassContext& context) {
 }  // namespace
 
 absl::StatusOr<Graph> AssignLayouts(const Graph& graph, const PassContext& context) {
-  return Rewrite(graph, [&](Value x, NodeId /*original*/) {
+  const std::vector<bool> constant = FindConstants(graph);
+  return Rewrite(graph, [&](Value x, NodeId original) {
     switch (x.node().prim) {
       case Prim::kDot:
+        if (!constant[graph[original].inputs[1]] && IsCheaperTransposed(x.input(0), x.input(1))) {
+          const Value turned =
+              LayOutDot(SwapLastAxes(x.input(1)), SwapLastAxes(x.input(0)), context);
+          return Convert(SwapLastAxes(turned), x.dtype());
+        }
         return Convert(LayOutDot(x.input(0), x.input(1), context), x.dtype());
       case Prim::kConv:
         return Convert(LayOutConv(x, context), x.dtype());

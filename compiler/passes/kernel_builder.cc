@@ -13,6 +13,7 @@
 #include "compiler/passes/kernel_builder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <tuple>
@@ -317,6 +318,7 @@ class KernelBuilder {
     strides.insert(strides.end() - 1, 0);  // The columns.
     const Cursor left = SkipViews({node.inputs[0], OverLoops(strides)});
     if (!IsLoaded(left.node)) Store(left.node);
+    if (IsWorthCopying(node, left)) Store(node.inputs[0]);
 
     // [batch.., panels, depth, width]
     const Dims& dims = DimsOf(node.inputs[1]);
@@ -333,6 +335,14 @@ class KernelBuilder {
     const int b =
         Append({Prim::kGather, dtype}, Access{right.node, walk, {{dims.end()[-3], panel[0]}}});
     return Append({Prim::kPackedDot, dtype, {a, b}});
+  }
+
+  // A transposed left side takes a cache line and a page for each step, and again for each panel.
+  bool IsWorthCopying(const Node& dot, const Cursor& left) const {
+    constexpr int64_t kLarge = 256;
+    return std::abs(left.position.strides.back()) >= kLarge && extents_.back() >= kLarge &&
+           dot.type.dims.back() >= kLarge && !IsLoaded(dot.inputs[0]) &&
+           graph_[dot.inputs[0]].type.size() <= graph_[left.node].type.size();
   }
 
   // Rows of a panel that lie far apart compete for the same cache sets. That is cheaper than a

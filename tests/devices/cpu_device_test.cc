@@ -42,6 +42,15 @@ TEST_P(LargeShapeTest, AttentionReadsItsHeadsInPlace) {
   EXPECT_TRUE(net.Agrees(*device_, Dot(Softmax(Dot(q, SwapLastAxes(k))), heads())));
 }
 
+TEST_P(LargeShapeTest, DotsTakeEitherSideTransposed) {
+  for (const Dims& mkn : {Dims{1, 70, 45}, Dims{5, 33, 300}, Dims{256, 257, 259}}) {
+    Network net;
+    const Value a = SwapLastAxes(net.Input({mkn[1], mkn[0]}));
+    const Graph graph = net.Finish(Dot(a, SwapLastAxes(net.Input({mkn[2], mkn[1]}))));
+    EXPECT_TRUE(AgreesWithInterpreter(*device_, graph, net.args(), 2e-4));
+  }
+}
+
 TEST_P(LargeShapeTest, TilesFinishPlainEpiloguesAndKeepNaN) {
   for (int64_t columns : {48, 64, 150}) {
     Network net;
