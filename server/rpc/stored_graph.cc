@@ -78,10 +78,10 @@ absl::Status AddGradients(const v1::Gradients& request, OpGraph& graph) {
 
 StoredGraph::StoredGraph(Engine& engine, const std::string& id,
                          std::shared_ptr<const OpGraph> graph, std::shared_ptr<SessionState> state)
-    : engine_(engine), state_(std::move(state)), session_(engine, graph, state_) {
+    : engine_(engine), state_(std::move(state)), session_(engine, std::move(graph), state_) {
   info_.set_graph_id(id);
-  info_.set_node_count(graph->size());
-  info_.set_stateless(IsStateless(*graph));
+  info_.set_node_count(session_.graph()->size());
+  info_.set_stateless(IsStateless(*session_.graph()));
 }
 
 absl::StatusOr<std::shared_ptr<const Program>> StoredGraph::Prepare(
