@@ -3,8 +3,9 @@
 // until it reaches a fetch, so assertions about the whole batch do not count.
 //
 // The batch size only ever becomes extents that are multiples of it, so what holds for the prime
-// holds for any size. A size of the model's own that the prime divides can only cause a refusal,
-// except for a batch size that is written into the graph. Hence two primes must agree, of several.
+// holds for any size but 1, an axis that a Squeeze may take away. A size of the model's own that
+// the prime divides can only cause a refusal, except for a batch size that is written into the
+// graph. Hence two primes must agree, of several.
 #include "compiler/batching/independence.h"
 
 #include <algorithm>

@@ -19,18 +19,27 @@ struct OpInput {
   int input;
 };
 
-// These only move or multiply integers, so a result is still a constant times a power of the batch.
+// These only move integers.
 constexpr OpInput kCarriers[] = {
-    {"Identity", 0},     {"IdentityN", kAnyInput},
-    {"StopGradient", 0}, {"Cast", 0},
-    {"Pack", kAnyInput}, {"ConcatV2", kAnyInput},
-    {"Unpack", 0},       {"Split", 1},
-    {"SplitV", 0},       {"Slice", 0},
-    {"StridedSlice", 0}, {"GatherV2", 0},
-    {"Reshape", 0},      {"ExpandDims", 0},
-    {"Squeeze", 0},      {"ReverseV2", 0},
-    {"Mul", kAnyInput},  {"Prod", 0},
+    {"Identity", 0},
+    {"IdentityN", kAnyInput},
+    {"StopGradient", 0},
+    {"Pack", kAnyInput},
+    {"ConcatV2", kAnyInput},
+    {"Unpack", 0},
+    {"Split", 1},
+    {"SplitV", 0},
+    {"Slice", 0},
+    {"StridedSlice", 0},
+    {"GatherV2", 0},
+    {"Reshape", 0},
+    {"ExpandDims", 0},
+    {"Squeeze", 0},
+    {"ReverseV2", 0},
 };
+
+// A result is still a constant times a power of the batch, unless it overflows.
+constexpr OpInput kScalers[] = {{"Mul", kAnyInput}, {"Prod", 0}, {"Cast", 0}};
 
 // What these do with an extent shows in the shape of their result.
 constexpr OpInput kShapeTakers[] = {
@@ -53,8 +62,12 @@ bool Lists(absl::Span<const OpInput> table, const OpNode& node, int input) {
 
 bool IsIndex(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64; }
 
-bool HoldsMultiple(const Tensor& value, int64_t batch) {
-  return value.has_value() && IsIndex(value.dtype()) && BatchAxis(value.ToInts(), batch) >= 0;
+// The share of the elements that are positive multiples of the batch size.
+double ShareOfMultiples(const Tensor& value, int64_t batch) {
+  if (!value.has_value() || !IsIndex(value.dtype()) || value.size() == 0) return 0;
+  const auto is_multiple = [&](int64_t n) { return n > 0 && n % batch == 0; };
+  return static_cast<double>(std::ranges::count_if(value.ToInts(), is_multiple)) /
+         static_cast<double>(value.size());
 }
 
 Tensor KnownElements(const Graph& ir, NodeId id, int64_t batch) {
@@ -80,12 +93,17 @@ RowValues RowsOfLoweredOp(const OpGraph& graph, OpId id, const BoundOp& op, cons
   std::vector<RowRun> runs;
   bool carries_count = false;
   bool sees_batch = false;
+  double least_share = 0;  // A multiple that turns negative or overflows would pass for a constant.
   for (int i = 0; i < inputs.size(); ++i) {
     const RowValue& input = inputs[i];
     if (!input.Is(RowValue::Kind::kTensor)) return all_mixed("it works on a handle");
     if (input.counts_rows && op.inputs[i].arg->use != InputUse::kShape &&
         !Lists(kShapeTakers, node, i)) {
-      if (!Lists(kCarriers, node, i)) return all_mixed("it computes with the batch size");
+      if (Lists(kScalers, node, i)) {
+        least_share = std::max(least_share, ShareOfMultiples(input.known, batch));
+      } else if (!Lists(kCarriers, node, i)) {
+        return all_mixed("it computes with the batch size");
+      }
       carries_count = true;
     }
     if (op.inputs[i].arg->use == InputUse::kConstant && !input.known.has_value()) {
@@ -117,11 +135,12 @@ RowValues RowsOfLoweredOp(const OpGraph& graph, OpId id, const BoundOp& op, cons
     } else {
       output.known = KnownElements(*ir, result, batch);
     }
-    if (carries_count && !(output.known.has_value() && IsIndex(dtype))) {
+    const double share = ShareOfMultiples(output.known, batch);
+    if (carries_count && (!output.known.has_value() || !IsIndex(dtype) || share < least_share)) {
       output = Mixed(node, "it computes with the batch size");
     } else if (const std::optional<RowRun> run = traced[port]) {
       output.run = *run;
-      output.counts_rows = (carries_count || sees_batch) && HoldsMultiple(output.known, batch);
+      output.counts_rows = (carries_count || sees_batch) && share > 0;
     } else {
       output = Mixed(node, "it mixes rows, or depends on their order");
     }

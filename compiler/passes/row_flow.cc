@@ -100,7 +100,7 @@ class RowTracer {
     const int64_t stride = RowMajorStrides(node.type.dims)[to];
     const int64_t old_slack = operand.type.dims[from] / batch_;
     const int64_t slack = node.type.dims[to] / batch_;
-    if (stride == 0) return kAnyRun;
+    if (node.type.size() == 0) return kAnyRun;
     if (run == kAnyRun && stride % old_stride == 0 &&
         (old_stride * old_slack) % (stride * slack) == 0) {
       return kAnyRun;

@@ -97,6 +97,28 @@ TEST(IndependenceTest, RefusesArithmeticOnTheBatchSize) {
   EXPECT_THAT(Verdict("    y = Range(zero, size, one)"), HasSubstr("batch size"));
 }
 
+TEST(IndependenceTest, RefusesABatchSizeThatTurnsNegativeOrOverflows) {
+  for (const char* factor : {"-1", "100000007"}) {
+    EXPECT_THAT(Verdict(std::string("    factor = ") + factor + R"(
+    factors = Pack(one, factor)
+    both = Mul(size, factors)
+    hidden = GatherV2(both, one, zero)
+    y = AddV2(x, hidden))"),
+                HasSubstr("node \"both\" (Mul): it computes with the batch size"));
+  }
+}
+
+TEST(IndependenceTest, FollowsAnEmptyValueThroughAReshape) {
+  EXPECT_EQ(Verdict(R"(
+    begin = Pack(zero, zero, zero)
+    extents = Pack(minus, zero, zero)
+    none = Slice(x, begin, extents)
+    turned_shape = Pack(zero, size)
+    turned = Reshape(none, turned_shape)
+    y = Sum(turned, zero))"),
+            "independent");
+}
+
 TEST(IndependenceTest, RefusesABatchSizeWrittenIntoTheGraph) {
   EXPECT_THAT(Verdict("    n = 211\n    fixed = Pack(n, minus)\n    y = Reshape(x, fixed)"),
               HasSubstr("with a batch of"));
