@@ -1,8 +1,12 @@
 #include "formats/rows/example_wire.h"
 
+#include <optional>
+#include <utility>
+
 #include "base/element.h"
 #include "base/status.h"
 #include "formats/byte_coding.h"
+#include "formats/rows/conversion.h"
 #include "proto/example.pb.h"
 
 namespace kiln {
@@ -82,6 +86,26 @@ absl::StatusOr<Tensor> FeatureParser::Parse(absl::string_view feature) {
   if (message_->has_float_list()) return ViewOf(DType::kF32, message_->float_list().value());
   if (message_->has_int64_list()) return ViewOf(DType::kI64, message_->int64_list().value());
   return ViewOf(DType::kString, message_->bytes_list().value());
+}
+
+absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells) {
+  FeatureParser parser;
+  TensorType type;
+  std::optional<TensorGatherer> gatherer;
+  for (int64_t row = 0, count = std::ssize(cells); row < count; ++row) {
+    if (cells[row].data() == nullptr) return Tensor();
+    KILN_ASSIGN_OR_RETURN(const Tensor values, parser.Parse(cells[row]));
+    const int64_t width = values.size();
+    if (row == 0) {
+      type = values.type();
+      KILN_ASSIGN_OR_RETURN(
+          gatherer,
+          TensorGatherer::Create({type.dtype, width == 1 ? Dims{count} : Dims{count, width}}));
+    }
+    if (values.type() != type) return Tensor();
+    KILN_RETURN_IF_ERROR(gatherer->Put(row * width, values, 0, width));
+  }
+  return gatherer ? std::move(*gatherer).Finish() : Tensor();
 }
 
 void ExampleWriter::AddNumber(DType kind, const std::byte* value) {

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "base/tensor.h"
 
 namespace kiln {
@@ -37,6 +38,10 @@ class FeatureParser {
  private:
   const std::unique_ptr<proto::Feature> message_;
 };
+
+// The values of a serialized tf.Feature for each row, along a first axis. There is no tensor unless
+// every row has as many values of one type.
+absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells);
 
 // Writes one Example after another: the values of a feature, then its name, and at last Finish.
 class ExampleWriter {

@@ -100,27 +100,6 @@ absl::StatusOr<Piece> EncodeTensor(const Tensor& values) {
                .body = std::string(bytes.body.raw())};
 }
 
-// No tensor, unless every row has as many values of one type.
-absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells) {
-  FeatureParser parser;
-  TensorType type;
-  std::optional<TensorGatherer> gatherer;
-  for (int64_t row = 0, count = std::ssize(cells); row < count; ++row) {
-    if (cells[row].data() == nullptr) return Tensor();
-    KILN_ASSIGN_OR_RETURN(const Tensor values, parser.Parse(cells[row]));
-    const int64_t width = values.size();
-    if (row == 0) {
-      type = values.type();
-      KILN_ASSIGN_OR_RETURN(
-          gatherer,
-          TensorGatherer::Create({type.dtype, width == 1 ? Dims{count} : Dims{count, width}}));
-    }
-    if (values.type() != type) return Tensor();
-    KILN_RETURN_IF_ERROR(gatherer->Put(row * width, values, 0, width));
-  }
-  return gatherer ? std::move(*gatherer).Finish() : Tensor();
-}
-
 absl::StatusOr<Piece> EncodeFeatures(absl::Span<const absl::string_view> cells) {
   KILN_ASSIGN_OR_RETURN(const Tensor stacked, StackFeatures(cells));
   if (stacked.has_value()) return EncodeTensor(stacked);

@@ -30,18 +30,6 @@ absl::StatusOr<ReadOptions> OptionsFor(const v1::JobSpec& spec, const stored::Pa
   return options;
 }
 
-// Fails unless every row has as many values of one type.
-absl::StatusOr<Tensor> StackFeatures(absl::Span<const absl::string_view> cells) {
-  std::vector<FeatureParser> parsers(cells.size());  // Each holds its row's values.
-  std::vector<Tensor> rows;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    KILN_ASSIGN_OR_RETURN(const Tensor values, parsers[i].Parse(cells[i]));
-    rows.push_back(values.Reshaped(values.size() == 1 ? Dims{1} : Dims{1, values.size()}));
-  }
-  rows.push_back(SliceRows(rows[0], 0, 0));  // So that a lone row is copied too.
-  return ConcatRows(rows);
-}
-
 // Cells that make no other tensor become strings.
 Tensor ValuesOf(const Column& column) {
   if (column.kind == Column::Kind::kTensor) return column.values;
