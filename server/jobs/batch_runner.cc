@@ -130,7 +130,8 @@ int64_t BatchRunner::PaddedSize(int64_t count) const {
   if (model_.fixed_batch() > 0) return plan_.batch_size();
   if (!plan_.mixes_rows().empty()) return count;
   // Each size needs a plan, so many small files would otherwise spend their time compiling.
-  return std::min(plan_.batch_size(), static_cast<int64_t>(std::bit_ceil<uint64_t>(count)));
+  const auto size = static_cast<int64_t>(std::bit_ceil<uint64_t>(count));
+  return std::min(plan_.batch_size(), std::max(size, kMinFreeBatch));
 }
 
 // The compiler cannot follow the rows of a graph that has its batch size written into it, as in a
@@ -187,12 +188,13 @@ absl::Status BatchRunner::RunOnAnyDevice() {
 absl::Status BatchRunner::Collect(int64_t count, int64_t padded) {
   for (size_t i = 0; i < fetched_.size(); ++i) {
     Tensor value = std::move(fetched_[i]);
-    if (model_.unbatched()) value = value.Reshaped(Join({1}, value.dims()));
-    if (value.rank() == 0 || value.dims()[0] != padded) {
+    const bool has_rows = value.rank() > 0 && value.dims()[0] == padded;
+    if (model_.unbatched() || (padded == 1 && !has_rows)) {  // As after a Squeeze of every axis.
+      value = value.Reshaped(Join({1}, value.dims()));
+    } else if (!has_rows) {
       return Invalid(
           "the output %s has the shape %s for a batch of %d, but a job needs a row of output for "
-          "each "
-          "row of input; name other outputs with --fetch",
+          "each row of input; name other outputs with --fetch",
           model_.outputs()[i], Print(value.dims()), padded);
     }
     pieces_[i].push_back(padded > count ? SliceRows(value, 0, count) : std::move(value));

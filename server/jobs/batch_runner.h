@@ -13,6 +13,10 @@
 
 namespace kiln {
 
+// The smallest batch that a job runs by choice. A Squeeze that names no axes takes away that of a
+// lone row, and what follows then works on the wrong axes.
+inline constexpr int64_t kMinFreeBatch = 2;
+
 // What each device of a job has done, and which of them have failed. Thread-safe.
 class DeviceRoster {
  public:

@@ -54,8 +54,11 @@ absl::Status PartWriter::Append(Draft& draft, absl::string_view bytes) {
   return disk_.Write(draft.file, draft.path, offset, bytes);
 }
 
-absl::Status PartWriter::Append(const EncodedChunk& chunk) {
-  const stored::Part& next = chunk.record;
+absl::Status PartWriter::Append(EncodedChunk& chunk) {
+  stored::Part& next = chunk.record;
+  for (size_t i = drafts_.size(); i < chunk.pieces.size(); ++i) {
+    next.set_escaped_cells(next.escaped_cells() + chunk.pieces[i].escaped_names);
+  }
   if (record_.has_begin()) {
     *record_.mutable_end() = next.end();
     record_.set_ends_input(next.ends_input());

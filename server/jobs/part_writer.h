@@ -33,7 +33,8 @@ class PartWriter {
 
   // Whether the rows of `chunk` can share files with those that it has, if need be by padding.
   bool Admits(EncodedChunk& chunk) const;
-  absl::Status Append(const EncodedChunk& chunk);
+  // The names that are escaped in a file's header are added to the count of its first chunk.
+  absl::Status Append(EncodedChunk& chunk);
   // Writes the headers, which may hold the number of rows.
   absl::Status Close();
   // Waits until the files are on the disk, and gives the part's record.

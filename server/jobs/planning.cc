@@ -218,12 +218,12 @@ class Planner {
 
   // The smallest size that no larger one clearly beats.
   absl::StatusOr<int64_t> Tune() {
-    int64_t limit = std::clamp<int64_t>(kMaxTunedBytes / (row_bytes_ + 1), 1, kMaxTunedBatch);
+    int64_t limit = std::clamp(kMaxTunedBytes / (row_bytes_ + 1), kMinFreeBatch, kMaxTunedBatch);
     if (job_.spec.part_rows() > 0) limit = std::min(limit, job_.spec.part_rows());
     if (is_tiny_ || row_bytes_ == 0) return std::min(limit, kUntunedBatch);
 
     const BackgroundThread background(model_.engine(), model_.devices()[0]);
-    int64_t best = limit < kSampleRows * 4 ? 1 : kSampleRows;
+    int64_t best = limit < kSampleRows * 4 ? std::min(limit, kMinFreeBatch) : kSampleRows;
     absl::Duration best_per_row = absl::InfiniteDuration();
     for (int64_t size = best; size <= limit; size *= 4) {
       KILN_ASSIGN_OR_RETURN(const absl::Duration taken, TimeBatch(size));

@@ -104,6 +104,41 @@ TEST_F(JobBatchesTest, FixedBatchSizesAndScalarInputsWork) {
   EXPECT_THAT(RunJob(), Stopped(StatusCode::kInvalidArgument, "exactly 1"));
 }
 
+TEST_F(JobBatchesTest, AnOutputMayLoseTheAxisOfALoneRow) {
+  Write("model.pbtxt", InputText("x", {-1, 1}) + NodeText("flat", "Squeeze", {"x"}) +
+                           NodeText("y", "AddV2", {"flat", "flat"}));
+  Write("in/a.csv", CountingCsv(0, 5));
+  for (const int64_t batch : {4, 1}) {
+    spec_.set_batch_size(batch);
+    EXPECT_THAT(RunJob(), Succeeded());
+    EXPECT_EQ(Body(), Doubled(0, 5));
+  }
+}
+
+TEST_F(JobBatchesTest, ALoneRowGetsTheAnswerThatItWouldInABatch) {
+  Write("model.pbtxt", InputText("x", {-1, 1, 2, 2}) + NodeText("square", "Squeeze", {"x"}) +
+                           ConstText("axis", {}, {1}) + NodeText("sum", "Sum", {"square", "axis"}) +
+                           ConstText("shape", {2}, {-1, 2}) +
+                           NodeText("y", "Reshape", {"sum", "shape"}));
+  Write("in/a.csv", "x_0,x_1,x_2,x_3\n1,2,3,4\n1,2,3,4\n1,2,3,4\n");
+  spec_.set_part_rows(2);
+  for (const int64_t batch : {0, 2}) {
+    spec_.set_batch_size(batch);
+    EXPECT_THAT(RunJob(), Succeeded());
+    EXPECT_EQ(Body(), "4,6\n4,6\n4,6\n");
+  }
+}
+
+TEST_F(JobBatchesTest, CountsEscapedNamesOnceForEachPart) {
+  Write("in/a.csv", "=id,x\n=a,1\nb,2\nc,3\n");
+  spec_.set_batch_size(1);
+  spec_.set_part_rows(2);
+  EXPECT_EQ(RunJob().escaped_cells(), 3);
+  Write("in/a.csv", "=" + CountingCsv(0, 200));  // One part of several chunks.
+  spec_.set_part_rows(1000);
+  EXPECT_EQ(RunJob().escaped_cells(), 1);
+}
+
 TEST_F(JobBatchesTest, PadsForAGraphThatHasItsBatchSizeWrittenIntoIt) {
   Write("model.pbtxt", InputText("x", {4, 1}) + ConstText("shape", {1}, {4}) +
                            NodeText("flat", "Reshape", {"x", "shape"}) +
