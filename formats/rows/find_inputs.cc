@@ -50,9 +50,16 @@ constexpr Extension kExtensions[] = {
     {"webp", RowFormat::kImages},
 };
 
+// Such a file is found all the same, so that it is refused and not left out unseen.
+bool HasOtherCompression(const fs::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  return extension == ".bz2" || extension == ".xz" || extension == ".lz4";
+}
+
 // Looks past compression and shard numbers, as in "train.tfrecord-00003-of-00010.gz".
 const Extension* ExtensionOf(const fs::path& path) {
   fs::path name = absl::AsciiStrToLower(path.filename().string());
+  if (HasOtherCompression(name)) name = name.stem();
   for (const char* compressed : {".gz", ".gzip", ".zst", ".zstd"}) {
     if (name.extension() == compressed) name = name.stem();
   }
@@ -94,7 +101,8 @@ absl::Status AddFolder(const std::string& folder, std::optional<RowFormat> forma
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename().string();
-    if (absl::StartsWith(name, ".") || name == "__MACOSX") continue;
+    // One job's output may be the input of the next.
+    if (absl::StartsWith(name, ".") || name == "__MACOSX" || name == kRejectsFolder) continue;
     std::error_code ignored;  // What cannot be examined fails when it is opened.
     if (!entry->is_directory(ignored)) {
       if (IsData(entry->path(), format)) paths.push_back(entry->path().string());
@@ -178,6 +186,9 @@ absl::StatusOr<std::vector<RowInput>> FindInputs(absl::Span<const std::string> p
     }
   }
   if (paths.empty()) return Invalid("a job needs an --input");
+  if (const auto other = std::ranges::find_if(paths, HasOtherCompression); other != paths.end()) {
+    return Invalid("%s: a job decompresses only gzip and zstd", *other);
+  }
   if (!format) {
     KILN_ASSIGN_OR_RETURN(format, CommonFormat(paths));
   }

@@ -24,6 +24,9 @@ struct RowInput {
   std::vector<std::string> files;
 };
 
+// Where a job puts its bad rows, below its output. A search of folders leaves it out.
+inline constexpr char kRejectsFolder[] = "_rejects";
+
 // Expands files, folders and globs, each in natural order of name. All have one format. A pattern
 // that matches nothing is an error. `fields` show which .npy files are read side by side.
 absl::StatusOr<std::vector<RowInput>> FindInputs(absl::Span<const std::string> patterns,

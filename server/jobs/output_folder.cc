@@ -21,11 +21,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kSuccess[] = "_SUCCESS";
-constexpr char kRejects[] = "_rejects";
 
 bool IsProperName(const std::string& name) {
   static const RE2 kPattern(
-      R"(part-\d{6}-\d{12,}(\.csv|\.jsonl|\.tfrecord|(\..*)?\.npy)|_rejects/rows-\d{6}-\d{12,}\.jsonl)",
+      R"(part-\d{6}-\d{12,}(\.[ct]sv|\.jsonl|\.tfrecord|(\..*)?\.npy)|_rejects/rows-\d{6}-\d{12,}\.jsonl)",
       RE2::Latin1);
   return RE2::FullMatch(name, kPattern);
 }
@@ -43,7 +42,7 @@ bool Exists(const fs::path& path) {
 // Of the files in the folder and among its rejects.
 absl::StatusOr<std::vector<std::string>> ListNames(const fs::path& output) {
   std::vector<std::string> names;
-  for (const fs::path& below : {fs::path(), fs::path(kRejects)}) {
+  for (const fs::path& below : {fs::path(), fs::path(kRejectsFolder)}) {
     const fs::path folder = below.empty() ? output : output / below;
     if (!Exists(folder)) continue;
     std::error_code error;
@@ -90,7 +89,7 @@ bool IsJobOutput(const fs::path& output, const fs::path& path) {
 
 std::string ProperName(const stored::Part& part, const stored::Part::File& file) {
   const std::string place = absl::StrFormat("%06d-%012d", part.input(), part.begin().rows());
-  if (file.suffix().empty()) return absl::StrCat(kRejects, "/rows-", place, ".jsonl");
+  if (file.suffix().empty()) return absl::StrCat(kRejectsFolder, "/rows-", place, ".jsonl");
   return absl::StrCat("part-", place, file.suffix());
 }
 
@@ -174,7 +173,7 @@ absl::StatusOr<Survey> OutputFolder::Open() {
   KILN_RETURN_IF_ERROR(RemoveStale(survey));
   KILN_RETURN_IF_ERROR(Renumber(survey));
   KILN_RETURN_IF_ERROR(RemoveDrafts());
-  rmdir((job_.output / kRejects).c_str());  // Only if it is empty.
+  rmdir((job_.output / kRejectsFolder).c_str());  // Only if it is empty.
   return survey;
 }
 
@@ -244,8 +243,9 @@ absl::Status OutputFolder::Reveal(absl::Span<const stored::Part> parts) {
     for (const stored::Part::File& file : part.files()) {
       if (file.suffix().empty()) {
         KILN_RETURN_IF_ERROR(
-            job_.files->Resolve((job_.output / kRejects).string(), FileAccess::kWrite).status());
-        KILN_RETURN_IF_ERROR(disk_.MakeFolder(job_.output / kRejects));
+            job_.files->Resolve((job_.output / kRejectsFolder).string(), FileAccess::kWrite)
+                .status());
+        KILN_RETURN_IF_ERROR(disk_.MakeFolder(job_.output / kRejectsFolder));
       }
       KILN_RETURN_IF_ERROR(
           disk_.Rename(job_.output / file.draft(), job_.output / ProperName(part, file)));
@@ -255,8 +255,8 @@ absl::Status OutputFolder::Reveal(absl::Span<const stored::Part> parts) {
 }
 
 absl::Status OutputFolder::Sync() {
-  if (Exists(job_.output / kRejects))
-    KILN_RETURN_IF_ERROR(disk_.SyncFolder(job_.output / kRejects));
+  if (Exists(job_.output / kRejectsFolder))
+    KILN_RETURN_IF_ERROR(disk_.SyncFolder(job_.output / kRejectsFolder));
   return disk_.SyncFolder(job_.output);
 }
 

@@ -83,8 +83,10 @@ absl::StatusOr<Stamped> StampFiles(absl::Span<const std::string> paths, const Fi
   int64_t bytes = 0;
   for (const std::string& path : paths) {
     KILN_ASSIGN_OR_RETURN(const fs::path resolved, files.Resolve(path, FileAccess::kRead));
-    KILN_ASSIGN_OR_RETURN(const int64_t size, AddStamp(resolved, paths.size() <= kFewFiles,
-                                                       digest.Add(resolved.string())));
+    // Two links to one file are two inputs, and a link's name can show in the output.
+    digest.Add(fs::path(path).lexically_normal().string()).Add(resolved.string());
+    KILN_ASSIGN_OR_RETURN(const int64_t size,
+                          AddStamp(resolved, paths.size() <= kFewFiles, digest));
     bytes += size;
   }
   return Stamped{digest.value(), bytes};
@@ -98,7 +100,7 @@ absl::StatusOr<std::vector<std::string>> ListModelFiles(const std::string& path,
   const bool is_folder = fs::is_directory(model, ignored);
   const fs::path folder = is_folder ? model : model.parent_path();
   std::vector<std::string> found;
-  if (is_folder || model.stem() == "saved_model") {
+  if (is_folder || model.filename().string().starts_with("saved_model.pb")) {
     KILN_RETURN_IF_ERROR(AddFiles(folder, "saved_model.pb", files, found));
     KILN_RETURN_IF_ERROR(AddFiles(folder / "variables", "", files, found));
   } else if (model.extension() == ".meta" || !fs::exists(model, ignored)) {

@@ -40,8 +40,9 @@ class InputsTest : public BinaryFilesTest {
 };
 
 TEST_F(InputsTest, FindsEachFileOnceInNaturalOrder) {
-  for (const char* name : {"d/10.csv", "d/9.CSV.gz", "d/s/1.tsv", "d/.1.csv", "d/_SUCCESS",
-                           "d/README.txt", "e/part-0", "e/_SUCCESS", "[1].csv", "b.jsonl"}) {
+  for (const char* name :
+       {"d/10.csv", "d/9.CSV.gz", "d/s/1.tsv", "d/.1.csv", "d/_SUCCESS", "d/README.txt",
+        "d/_rejects/rows.jsonl", "e/part-0", "e/_SUCCESS", "[1].csv", "b.jsonl"}) {
     Write(name, "");
   }
   EXPECT_EQ(List({"d"}), "d/9.CSV.gz d/10.csv d/s/1.tsv");
@@ -51,6 +52,13 @@ TEST_F(InputsTest, FindsEachFileOnceInNaturalOrder) {
   EXPECT_THAT(List({"e/part-0"}), HasSubstr("--input-format"));
   EXPECT_THAT(List({"d", "b.jsonl"}), HasSubstr("a job reads one format"));
   EXPECT_THAT(List({"*.npy"}), HasSubstr("no file matches"));
+}
+
+TEST_F(InputsTest, DoesNotPassOverDataThatItCannotDecompress) {
+  for (const char* name : {"d/a.csv", "d/sources.tar.xz"}) Write(name, "");
+  EXPECT_EQ(List({"d"}), "d/a.csv");
+  Write("d/b.csv.bz2", "");
+  EXPECT_THAT(List({"d"}), HasSubstr("b.csv.bz2: a job decompresses only gzip and zstd"));
 }
 
 TEST_F(InputsTest, FindsNothingOutsideTheGrantedFolders) {

@@ -131,6 +131,31 @@ TEST_F(JobRerunTest, NeverReadsItsOwnOutput) {
   }
 }
 
+TEST_F(JobRerunTest, KnowsItsOwnPartsWhenTheyHaveTabs) {
+  Write("tabs/a.tsv", "id\tx\na\t1\n");
+  spec_.set_inputs(0, Path("tabs"));
+  spec_.set_output(Path("tabs/scores"));
+  EXPECT_THAT(RunJob(), Succeeded());
+  const Status again = RunJob();
+  EXPECT_THAT(again, Succeeded());
+  EXPECT_EQ(again.reused_rows(), 1);
+}
+
+TEST_F(JobRerunTest, TellsApartTwoLinksToOneInput) {
+  fs::create_symlink("d.csv", Path("in/latest.csv"));
+  EXPECT_EQ(RowsRedone(), 10);
+  EXPECT_EQ(RowsRedone(), 0);
+}
+
+TEST_F(JobRerunTest, NoticesAChangeToAModelThatIsOnlyNamedLikeASavedModel) {
+  spec_.set_model(Path("saved_model.meta"));
+  spec_.add_fetches("y");
+  for (const int factor : {3, 5}) {
+    Write("saved_model.meta", "graph_def { " + TimesModel(factor) + " }");
+    EXPECT_EQ(RowsRedone(), 30);
+  }
+}
+
 TEST_F(JobRerunTest, EveryPathMustBeGranted) {
   Write("granted/in.csv", CountingCsv(0, 1));
   Write("granted/model.pbtxt", TimesModel(2));
