@@ -101,8 +101,9 @@ absl::Status AddFolder(const std::string& folder, std::optional<RowFormat> forma
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename().string();
+    if (absl::StartsWith(name, ".") || name == "__MACOSX") continue;
     // One job's output may be the input of the next.
-    if (absl::StartsWith(name, ".") || name == "__MACOSX" || name == kRejectsFolder) continue;
+    if (name == kRejectsFolder || name == kRemovedFolder) continue;
     std::error_code ignored;  // What cannot be examined fails when it is opened.
     if (!entry->is_directory(ignored)) {
       if (IsData(entry->path(), format)) paths.push_back(entry->path().string());

@@ -32,6 +32,7 @@ struct RecordField {
   TensorType row;  // No dtype if the field gets no tensor. Complex numbers are pairs.
   bool is_complex = false;
   bool whole_record = false;
+  std::string unbound;  // The name of an optional field that the first records lack.
 };
 
 // What all the chunks of a file share.
@@ -70,7 +71,7 @@ absl::StatusOr<bool> SampleFeatures(RecordFile& file, RecordBinding& binding) {
 absl::StatusOr<RecordField> BindFeatures(const Field& field, std::vector<int> sources,
                                          RecordBinding& binding) {
   RecordField bound{.features = std::move(sources), .row = {field.dtype}};
-  if (bound.features.empty() && field.optional) return RecordField{};
+  if (bound.features.empty() && field.optional) return RecordField{.unbound = field.name};
   for (const int source : bound.features) {
     SampledFeature& feature = binding.features[source];
     if (bound.row.dtype == DType::kInvalid) bound.row.dtype = feature.type.dtype;
@@ -185,7 +186,11 @@ class RecordChunk final : public RowChunk {
   }
 
   absl::StatusOr<Tensor> Fill(const RecordField& field) {
-    if (field.row.dtype == DType::kInvalid) return Tensor();
+    if (field.row.dtype == DType::kInvalid) {
+      if (std::ranges::count(columns_, field.unbound, &Column::name) == 0) return Tensor();
+      return Invalid("the feature \"%s\" is an input, but the first %d records lack it",
+                     field.unbound, kSampleRecords);
+    }
     const TensorType type{field.row.dtype, Join({count_}, field.row.dims)};
     if (field.whole_record) {
       return Tensor::FromStrings(type.dims, {payloads_.begin(), payloads_.end()});

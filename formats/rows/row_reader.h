@@ -24,8 +24,10 @@ struct RowInput {
   std::vector<std::string> files;
 };
 
-// Where a job puts its bad rows, below its output. A search of folders leaves it out.
+// Where a job puts its bad rows, and the results of inputs that it no longer has, below its output.
+// A search of folders leaves these out.
 inline constexpr char kRejectsFolder[] = "_rejects";
+inline constexpr char kRemovedFolder[] = "_removed";
 
 // Expands files, folders and globs, each in natural order of name. All have one format. A pattern
 // that matches nothing is an error. `fields` show which .npy files are read side by side.

@@ -179,15 +179,32 @@ absl::StatusOr<Survey> OutputFolder::Open() {
 
 absl::Status OutputFolder::RemoveStale(const Survey& survey) {
   if (survey.stale.empty()) return absl::OkStatus();
+  absl::flat_hash_set<absl::string_view> inputs;
+  for (const JobInput& input : job_.inputs) inputs.insert(input.name);
   for (const stored::Part& part : survey.stale) {
     for (const stored::Part::File& file : part.files()) {
       // While it is still hidden, whatever has its proper name is someone else's.
       if (Exists(job_.output / file.draft())) continue;
-      KILN_RETURN_IF_ERROR(disk_.Remove(job_.output / ProperName(part, file)));
+      const fs::path path = job_.output / ProperName(part, file);
+      KILN_RETURN_IF_ERROR(inputs.contains(part.input_name()) || !Exists(path)
+                               ? disk_.Remove(path)
+                               : SetAside(path, file));
     }
   }
   KILN_RETURN_IF_ERROR(Sync());
   return store_.ReplaceParts(id_, survey.stale, {});
+}
+
+// Nothing can make these results again, so it is for the user to delete them.
+absl::Status OutputFolder::SetAside(const fs::path& path, const stored::Part::File& file) {
+  KILN_ASSIGN_OR_RETURN(
+      const fs::path folder,
+      job_.files->Resolve((job_.output / kRemovedFolder).string(), FileAccess::kWrite));
+  KILN_RETURN_IF_ERROR(disk_.MakeFolder(folder));
+  const std::string unique = file.draft().substr(file.draft().rfind('-') + 1);
+  KILN_RETURN_IF_ERROR(disk_.Rename(
+      path, folder / absl::StrCat(path.stem().string(), ".", unique, path.extension().string())));
+  return disk_.SyncFolder(folder);
 }
 
 // One part's new name may be another's old one, so all go through their hidden names.

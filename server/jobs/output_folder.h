@@ -77,6 +77,7 @@ class OutputFolder {
   bool IsAt(const std::string& name, const stored::Part::File& file) const;
   absl::Status RefuseStrangers(absl::Span<const stored::Part> parts) const;
   absl::Status RemoveStale(const Survey& survey);
+  absl::Status SetAside(const std::filesystem::path& path, const stored::Part::File& file);
   absl::Status Renumber(Survey& survey);
   absl::Status RemoveDrafts();
   absl::Status RefuseTakenNames(absl::Span<const stored::Part> parts) const;

@@ -160,6 +160,7 @@ class Pipeline : PipelineContext {
     stored::Part& record = encoded.record;
     record.set_input(chunk.input);
     record.set_source(input.stamp);
+    record.set_input_name(input.name);
     record.set_plan(plan_hash_);
     *record.mutable_begin() = chunk.begin;
     *record.mutable_end() = chunk.end;

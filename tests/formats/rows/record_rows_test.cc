@@ -70,6 +70,8 @@ TEST_F(RecordRowsTest, KeepsAFeatureThatComesLate) {
   options_.fields = {{"x", kI64}};
   EXPECT_THAT(Show("a.tfrecord"), testing::EndsWith("absent; i64[1] 3"));
   ExpectResumes("a.tfrecord", 4000);
+  options_.fields.push_back({.name = "late", .dtype = kI64, .optional = true});
+  EXPECT_THAT(Show("a.tfrecord"), testing::HasSubstr("\"late\" is an input"));
 }
 
 TEST_F(RecordRowsTest, FeedsWholeRecordsToAString) {

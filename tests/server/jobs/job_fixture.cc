@@ -113,6 +113,7 @@ JobFixture::Files JobFixture::ReadFolder(const std::string& name) const {
   Files files;
   std::error_code missing;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(root_ / name, missing)) {
+    if (*entry.path().lexically_relative(root_ / name).begin() == "_removed") continue;
     std::ostringstream bytes;
     if (entry.is_regular_file()) bytes << std::ifstream(entry.path(), std::ios::binary).rdbuf();
     files[entry.path().lexically_relative(root_ / name)] = bytes.str();

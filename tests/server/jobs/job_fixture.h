@@ -61,7 +61,7 @@ class JobFixture : public testing::Test {
 
   std::string Path(const std::string& name) const { return root_ / name; }
   void Write(const std::string& name, const std::string& bytes) const;
-  Files ReadFolder(const std::string& name = "out") const;  // Hidden files too.
+  Files ReadFolder(const std::string& name = "out") const;  // All but _removed.
   std::string Body() const;                                 // Of the parts, without their headers.
 
   absl::StatusOr<std::unique_ptr<JobManager>> OpenManager(const std::string& state = "state");

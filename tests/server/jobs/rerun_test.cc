@@ -54,6 +54,19 @@ TEST_F(JobRerunTest, RedoesOnlyTheInputThatWasChangedOrAdded) {
   EXPECT_EQ(RowsRedone(), 0);
 }
 
+TEST_F(JobRerunTest, SetsAsideTheResultsOfAnInputThatIsGone) {
+  const Files before = ReadFolder();
+  Write("in/b.csv", CountingCsv(50, 3));
+  EXPECT_EQ(RowsRedone(), 3);
+  EXPECT_TRUE(ReadFolder("out/_removed").empty());
+
+  fs::remove(Path("in/d.csv"));
+  EXPECT_EQ(RowsRedone(), 0);
+  const Files aside = ReadFolder("out/_removed");
+  ASSERT_EQ(aside.size(), 2);
+  EXPECT_EQ(aside.begin()->second, before.at("part-000001-000000000000.csv"));
+}
+
 TEST_F(JobRerunTest, RedoesOnlyThePartThatIsMissingOrChanged) {
   fs::remove(Path("out/part-000000-000000000008.csv"));
   EXPECT_EQ(RowsRedone(), 8);
