@@ -24,6 +24,11 @@ struct RowInput {
   std::vector<std::string> files;
 };
 
+// Where a job puts its bad rows, and the results of inputs that it no longer has, below its output.
+// A search of folders leaves these out.
+inline constexpr char kRejectsFolder[] = "_rejects";
+inline constexpr char kRemovedFolder[] = "_removed";
+
 // Expands files, folders and globs, each in natural order of name. All have one format. A pattern
 // that matches nothing is an error. `fields` show which .npy files are read side by side.
 absl::StatusOr<std::vector<RowInput>> FindInputs(absl::Span<const std::string> patterns,

@@ -21,11 +21,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kSuccess[] = "_SUCCESS";
-constexpr char kRejects[] = "_rejects";
 
 bool IsProperName(const std::string& name) {
   static const RE2 kPattern(
-      R"(part-\d{6}-\d{12,}(\.csv|\.jsonl|\.tfrecord|(\..*)?\.npy)|_rejects/rows-\d{6}-\d{12,}\.jsonl)",
+      R"(part-\d{6}-\d{12,}(\.[ct]sv|\.jsonl|\.tfrecord|(\..*)?\.npy)|_rejects/rows-\d{6}-\d{12,}\.jsonl)",
       RE2::Latin1);
   return RE2::FullMatch(name, kPattern);
 }
@@ -43,7 +42,7 @@ bool Exists(const fs::path& path) {
 // Of the files in the folder and among its rejects.
 absl::StatusOr<std::vector<std::string>> ListNames(const fs::path& output) {
   std::vector<std::string> names;
-  for (const fs::path& below : {fs::path(), fs::path(kRejects)}) {
+  for (const fs::path& below : {fs::path(), fs::path(kRejectsFolder)}) {
     const fs::path folder = below.empty() ? output : output / below;
     if (!Exists(folder)) continue;
     std::error_code error;
@@ -90,7 +89,7 @@ bool IsJobOutput(const fs::path& output, const fs::path& path) {
 
 std::string ProperName(const stored::Part& part, const stored::Part::File& file) {
   const std::string place = absl::StrFormat("%06d-%012d", part.input(), part.begin().rows());
-  if (file.suffix().empty()) return absl::StrCat(kRejects, "/rows-", place, ".jsonl");
+  if (file.suffix().empty()) return absl::StrCat(kRejectsFolder, "/rows-", place, ".jsonl");
   return absl::StrCat("part-", place, file.suffix());
 }
 
@@ -174,21 +173,38 @@ absl::StatusOr<Survey> OutputFolder::Open() {
   KILN_RETURN_IF_ERROR(RemoveStale(survey));
   KILN_RETURN_IF_ERROR(Renumber(survey));
   KILN_RETURN_IF_ERROR(RemoveDrafts());
-  rmdir((job_.output / kRejects).c_str());  // Only if it is empty.
+  rmdir((job_.output / kRejectsFolder).c_str());  // Only if it is empty.
   return survey;
 }
 
 absl::Status OutputFolder::RemoveStale(const Survey& survey) {
   if (survey.stale.empty()) return absl::OkStatus();
+  absl::flat_hash_set<absl::string_view> inputs;
+  for (const JobInput& input : job_.inputs) inputs.insert(input.name);
   for (const stored::Part& part : survey.stale) {
     for (const stored::Part::File& file : part.files()) {
       // While it is still hidden, whatever has its proper name is someone else's.
       if (Exists(job_.output / file.draft())) continue;
-      KILN_RETURN_IF_ERROR(disk_.Remove(job_.output / ProperName(part, file)));
+      const fs::path path = job_.output / ProperName(part, file);
+      KILN_RETURN_IF_ERROR(inputs.contains(part.input_name()) || !Exists(path)
+                               ? disk_.Remove(path)
+                               : SetAside(path, file));
     }
   }
   KILN_RETURN_IF_ERROR(Sync());
   return store_.ReplaceParts(id_, survey.stale, {});
+}
+
+// Nothing can make these results again, so it is for the user to delete them.
+absl::Status OutputFolder::SetAside(const fs::path& path, const stored::Part::File& file) {
+  KILN_ASSIGN_OR_RETURN(
+      const fs::path folder,
+      job_.files->Resolve((job_.output / kRemovedFolder).string(), FileAccess::kWrite));
+  KILN_RETURN_IF_ERROR(disk_.MakeFolder(folder));
+  const std::string unique = file.draft().substr(file.draft().rfind('-') + 1);
+  KILN_RETURN_IF_ERROR(disk_.Rename(
+      path, folder / absl::StrCat(path.stem().string(), ".", unique, path.extension().string())));
+  return disk_.SyncFolder(folder);
 }
 
 // One part's new name may be another's old one, so all go through their hidden names.
@@ -244,8 +260,9 @@ absl::Status OutputFolder::Reveal(absl::Span<const stored::Part> parts) {
     for (const stored::Part::File& file : part.files()) {
       if (file.suffix().empty()) {
         KILN_RETURN_IF_ERROR(
-            job_.files->Resolve((job_.output / kRejects).string(), FileAccess::kWrite).status());
-        KILN_RETURN_IF_ERROR(disk_.MakeFolder(job_.output / kRejects));
+            job_.files->Resolve((job_.output / kRejectsFolder).string(), FileAccess::kWrite)
+                .status());
+        KILN_RETURN_IF_ERROR(disk_.MakeFolder(job_.output / kRejectsFolder));
       }
       KILN_RETURN_IF_ERROR(
           disk_.Rename(job_.output / file.draft(), job_.output / ProperName(part, file)));
@@ -255,8 +272,8 @@ absl::Status OutputFolder::Reveal(absl::Span<const stored::Part> parts) {
 }
 
 absl::Status OutputFolder::Sync() {
-  if (Exists(job_.output / kRejects))
-    KILN_RETURN_IF_ERROR(disk_.SyncFolder(job_.output / kRejects));
+  if (Exists(job_.output / kRejectsFolder))
+    KILN_RETURN_IF_ERROR(disk_.SyncFolder(job_.output / kRejectsFolder));
   return disk_.SyncFolder(job_.output);
 }
 

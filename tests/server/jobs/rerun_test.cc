@@ -54,6 +54,19 @@ TEST_F(JobRerunTest, RedoesOnlyTheInputThatWasChangedOrAdded) {
   EXPECT_EQ(RowsRedone(), 0);
 }
 
+TEST_F(JobRerunTest, SetsAsideTheResultsOfAnInputThatIsGone) {
+  const Files before = ReadFolder();
+  Write("in/b.csv", CountingCsv(50, 3));
+  EXPECT_EQ(RowsRedone(), 3);
+  EXPECT_TRUE(ReadFolder("out/_removed").empty());
+
+  fs::remove(Path("in/d.csv"));
+  EXPECT_EQ(RowsRedone(), 0);
+  const Files aside = ReadFolder("out/_removed");
+  ASSERT_EQ(aside.size(), 2);
+  EXPECT_EQ(aside.begin()->second, before.at("part-000001-000000000000.csv"));
+}
+
 TEST_F(JobRerunTest, RedoesOnlyThePartThatIsMissingOrChanged) {
   fs::remove(Path("out/part-000000-000000000008.csv"));
   EXPECT_EQ(RowsRedone(), 8);
@@ -128,6 +141,31 @@ TEST_F(JobRerunTest, NeverReadsItsOwnOutput) {
     const Status job = RunJob();
     EXPECT_THAT(job, Succeeded());
     EXPECT_EQ(job.rows(), 30);
+  }
+}
+
+TEST_F(JobRerunTest, KnowsItsOwnPartsWhenTheyHaveTabs) {
+  Write("tabs/a.tsv", "id\tx\na\t1\n");
+  spec_.set_inputs(0, Path("tabs"));
+  spec_.set_output(Path("tabs/scores"));
+  EXPECT_THAT(RunJob(), Succeeded());
+  const Status again = RunJob();
+  EXPECT_THAT(again, Succeeded());
+  EXPECT_EQ(again.reused_rows(), 1);
+}
+
+TEST_F(JobRerunTest, TellsApartTwoLinksToOneInput) {
+  fs::create_symlink("d.csv", Path("in/latest.csv"));
+  EXPECT_EQ(RowsRedone(), 10);
+  EXPECT_EQ(RowsRedone(), 0);
+}
+
+TEST_F(JobRerunTest, NoticesAChangeToAModelThatIsOnlyNamedLikeASavedModel) {
+  spec_.set_model(Path("saved_model.meta"));
+  spec_.add_fetches("y");
+  for (const int factor : {3, 5}) {
+    Write("saved_model.meta", "graph_def { " + TimesModel(factor) + " }");
+    EXPECT_EQ(RowsRedone(), 30);
   }
 }
 
