@@ -14,6 +14,13 @@ Axis WithSumsStep(Nest nest, const Anatomy& anatomy, int64_t step) {
   return axis;
 }
 
+Axis OnePanel(const Anatomy& anatomy, int64_t row_bytes) {
+  const int size = SizeOf(anatomy.dtype);
+  Axis columns = WithSumsStep(NestOf(anatomy.epilogue, LoopRole::kColumn), anatomy, size);
+  columns.extent = std::min(columns.extent, row_bytes / size);
+  return columns;
+}
+
 // Peels a body from its store towards its dot.
 class EpilogueMatcher {
  public:
@@ -105,8 +112,7 @@ Epilogue::Epilogue(const Anatomy& anatomy, int64_t row_bytes, LaunchContext cont
       batches_(NestOf(anatomy.epilogue, LoopRole::kParallel)),
       lines_(NestOf(anatomy.epilogue, LoopRole::kRow)),
       rows_(WithSumsStep(lines_, anatomy, row_bytes)),
-      columns_(WithSumsStep(NestOf(anatomy.epilogue, LoopRole::kColumn), anatomy,
-                            SizeOf(anatomy.dtype))),
+      columns_(OnePanel(anatomy, row_bytes)),
       call_(anatomy.epilogue, rows_, columns_, {}, context.target, context.requests) {
   if (!lines_.empty()) lines_.pop_back();
 }

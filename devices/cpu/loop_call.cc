@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kMaxUnrolledTaps = 25;
 constexpr double kLongSum = 512;
-constexpr int kCostOfLongChain = 40;
+constexpr int kCostOfLongChain = 28;
 
 // How many of the accesses that are `wanted` would gather with `axis` across the lanes.
 int CountGathers(const Axis& axis, const PerAccess& units, const std::vector<bool>& wanted) {
@@ -57,10 +57,12 @@ int ChooseLanes(const LoopFamily& family, const Axis& rows, const Axis& columns,
   // A wide vector of a few columns would straddle cache lines for nothing.
   constexpr int kNarrow = 8;
   if (anchor == nullptr && rows.extent > 1 && columns.extent <= kNarrow) return kNarrow;
-  // Two vectors at a time hide the latency of a long chain, or of a running total.
-  const bool latency_bound =
-      family.reduces_across_lanes || (anchor == nullptr && CostOf(family.body) >= kCostOfLongChain);
-  return target.Lanes(DType::kF32) * (latency_bound ? 2 : 1);
+  // Several vectors at a time hide the latency of a running total, or of a long chain.
+  const int native = target.Lanes(DType::kF32);
+  if (family.reduces_across_lanes) return 2 * native;
+  if (anchor != nullptr || CostOf(family.body) < kCostOfLongChain) return native;
+  const int most = native * target.vector_registers / 8;
+  return rows.extent > 1 && columns.extent < most ? 2 * native : most;
 }
 
 bool IsPlainLoad(const Kernel& kernel, size_t access) {

@@ -117,7 +117,7 @@ class LoopEmitter {
       const int native = code_.target().Lanes(DType::kF32);
       if (lanes_ <= native || family_.reduces_across_lanes)
         return body(whole, FirstLanes(count - whole));
-      // Half of a double vector is often all that is left.
+      // What is left is often one machine vector.
       const int wide = std::exchange(lanes_, native);
       ForEachMaskedVector(count - whole, [&](Expr first, Expr mask) { body(whole + first, mask); });
       lanes_ = wide;

@@ -28,17 +28,17 @@ Expr BitsOf(Expr x) { return Reinterpret(x, DType::kI32); }
 Expr FloatOf(Expr bits) { return Reinterpret(bits, DType::kF32); }
 
 // For |r| <= ln 2 / 2.
-Expr SmallExpm1(Expr r) {
-  constexpr double kP[] = {0.49999997, 0.166665435, 0.0416672006, 0.00836653821, 0.00138825178};
-  return Fma(Polynomial(r, kP), r * r, r);
-}
+constexpr double kExp[] = {
+    1, 1, 0.49999997, 0.166665435, 0.0416672006, 0.00836653821, 0.00138825178};
+
+Expr SmallExpm1(Expr r) { return Fma(Polynomial(r, absl::MakeSpan(kExp).subspan(2)), r * r, r); }
 
 // exp(x) = 2^n * exp(x - n ln 2).
 Expr Exp(Expr x) {
   constexpr double kRounder = 0x1.8p23;  // Adding it leaves no fraction.
   x = Clamp(x, -88, 89);
   const Expr n = Fma(x, std::numbers::log2e, kRounder) - kRounder;
-  return TimesPowerOfTwo(SmallExpm1(Fma(n, -kLn2Low, Fma(n, -kLn2High, x))) + 1, n);
+  return TimesPowerOfTwo(Polynomial(Fma(n, -kLn2Low, Fma(n, -kLn2High, x)), kExp), n);
 }
 
 Expr Expm1(Expr x) { return Select(Abs(x) < 0.3465, SmallExpm1(x), Exp(x) - 1); }
