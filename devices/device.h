@@ -16,12 +16,31 @@
 
 namespace kiln {
 
+// What one loop nest has to do, however it is done.
+struct KernelWork {
+  std::string description;
+  std::vector<Origin> origins;
+  double flops = 0;  // A multiply-add is two, and any other operation on a float is one.
+  double bytes = 0;  // Read or written, each counted once.
+};
+
+// A thread's share of a kernel, as it ran.
+struct TaskEvent {
+  int thread;  // As the system numbers it.
+  absl::Time start;
+  absl::Time end;
+};
+
 // One step of an executable, as it ran. Its views are valid only during the call that reports it.
 struct KernelEvent {
   absl::string_view description;
   absl::Span<const Origin> origins;
   absl::Time start;
   absl::Time end;
+  // A device may leave these empty.
+  absl::Span<const KernelWork> stages;           // Several, if their blocks take turns.
+  absl::Span<const absl::Duration> stage_times;  // For each stage, the sum over all threads.
+  absl::Span<const TaskEvent> tasks;
 };
 
 // How a run reports to its caller. Hooks are called on the thread that called Run.
@@ -66,6 +85,12 @@ struct KernelCacheStats {
   int64_t misses = 0;  // Each compiled a kernel family.
 };
 
+// The most that a device can do in a second, with all its threads.
+struct PeakRates {
+  double flops = 0;  // Of float32 multiply-adds.
+  double bytes = 0;  // Read from memory.
+};
+
 // Thread-safe.
 class Device {
  public:
@@ -77,6 +102,8 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Executable>> Compile(Graph cluster) = 0;
   // Counts this device's own lookups, though it may share its cache.
   virtual KernelCacheStats kernel_cache_stats() const { return {}; }
+  // Takes a fraction of a second. The rates are zero if the device cannot tell.
+  virtual absl::StatusOr<PeakRates> MeasurePeaks() { return PeakRates(); }
 };
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "absl/container/fixed_array.h"
+#include "absl/time/clock.h"
 #include "base/memory.h"
 #include "devices/cpu/launch.h"
 #include "devices/cpu/scratch.h"
@@ -32,7 +33,9 @@ class ChainLaunch final : public Launch {
   int64_t tasks() const override { return std::ssize(blocks_); }
   double cycles() const override { return cycles_; }
 
-  void Run(int64_t task, Buffers buffers) const override {
+  void Run(int64_t task, Buffers buffers) const override { RunTimed(task, buffers, {}); }
+
+  void RunTimed(int64_t task, Buffers buffers, absl::Span<absl::Duration> times) const override {
     const Chain::Block& block = blocks_[task];
     const int64_t scratch = ThreadScratch(ScratchUse::kChain, scratch_bytes_);
     absl::FixedArray<int64_t, 128> own(buffers_.size());
@@ -43,7 +46,10 @@ class ChainLaunch final : public Launch {
     }
     for (size_t i = slots_.size(); i < own.size(); ++i) own[i] = buffers[buffers_[i]];
     for (size_t i = 0; i < stages_.size(); ++i) {
-      if (block.results[i].size() > 0) stages_[i]->RunPart(block.results[i], own);
+      if (block.results[i].size() <= 0) continue;
+      const absl::Time start = times.empty() ? absl::Time() : absl::Now();
+      stages_[i]->RunPart(block.results[i], own);
+      if (!times.empty()) times[i] = absl::Now() - start;
     }
   }
 

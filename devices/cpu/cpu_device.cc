@@ -10,6 +10,7 @@
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/pipeline.h"
 #include "devices/cpu/cpu_executable.h"
+#include "devices/cpu/peak_rates.h"
 #include "devices/cpu/tile_emitter.h"
 #include "devices/cpu/weight_cache.h"
 #include "devices/cpu/winograd_launch.h"
@@ -62,6 +63,10 @@ class CpuDevice final : public Device {
   }
 
   KernelCacheStats kernel_cache_stats() const override { return {hits_, misses_}; }
+
+  absl::StatusOr<PeakRates> MeasurePeaks() override {
+    return MeasurePeakRates(caches_->kernels, *workers_);
+  }
 
  private:
   absl::StatusOr<std::unique_ptr<Executable>> Load(KernelSchedule schedule) {

@@ -1,19 +1,18 @@
 #include "devices/cpu/cpu_executable.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 #include <variant>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
-#include "absl/time/clock.h"
 #include "base/float_mode.h"
 #include "base/status.h"
 #include "compiler/ir/check.h"
 #include "compiler/passes/memory_plan.h"
 #include "devices/cpu/launch.h"
+#include "devices/cpu/timed_launch.h"
 
 namespace kiln {
 namespace {
@@ -27,8 +26,7 @@ int64_t AddressOf(const std::byte* data) { return reinterpret_cast<int64_t>(data
 
 struct KernelStep {
   std::unique_ptr<Launch> launch;
-  std::string description;
-  std::vector<Origin> origins;
+  StepSummary summary;
   int64_t tasks = launch->tasks();
   double cycles_per_task = launch->cycles() / static_cast<double>(tasks);
   int64_t tasks_per_wave =
@@ -73,13 +71,8 @@ class CpuExecutable final : public Executable {
       if (!memory.offsets.contains(output) && result_slots_.emplace(output, slot).second) {
         steps_.emplace_back(AllocateStep{output, slot});
       }
-      const auto* chain = std::get_if<Chain>(&step);
-      KernelStep kernel{std::move(*launch++),
-                        chain != nullptr ? Describe(*chain) : Describe(kernels[0])};
-      for (const Kernel& each : kernels) {
-        kernel.origins.insert(kernel.origins.end(), each.origins.begin(), each.origins.end());
-      }
-      steps_.emplace_back(std::move(kernel));
+      StepSummary summary = Summarize(graph_, step, **launch);
+      steps_.emplace_back(KernelStep{std::move(*launch++), std::move(summary)});
     }
   }
 
@@ -213,15 +206,20 @@ class CpuExecutable final : public Executable {
   }
 
   absl::Status Do(const KernelStep& step, Frame& frame) const {
-    const absl::Time start = frame.hooks.on_kernel ? absl::Now() : absl::Time();
+    if (!frame.hooks.on_kernel) return RunWaves(step, *step.launch, frame);
+    TimedLaunch timed(*step.launch, step.summary);
+    KILN_RETURN_IF_ERROR(RunWaves(step, timed, frame));
+    frame.hooks.on_kernel(timed.Finish());
+    return absl::OkStatus();
+  }
+
+  absl::Status RunWaves(const KernelStep& step, const Launch& launch, Frame& frame) const {
     const int64_t wave = workers_.threads() * step.tasks_per_wave;
     for (int64_t first = 0; first < step.tasks; first += wave) {
       const int64_t count = std::min(wave, step.tasks - first);
-      RunTasks(*step.launch, first, count, frame.buffers);
+      RunTasks(launch, first, count, frame.buffers);
       KILN_RETURN_IF_ERROR(Poll(step.cycles_per_task * static_cast<double>(count), frame));
     }
-    if (frame.hooks.on_kernel)
-      frame.hooks.on_kernel({step.description, step.origins, start, absl::Now()});
     return absl::OkStatus();
   }
 

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "compiler/passes/schedule.h"
 #include "devices/cpu/kernel_cache.h"
@@ -26,6 +28,14 @@ class Launch {
   virtual bool is_ordered() const { return false; }
 
   virtual void Run(int64_t task, Buffers buffers) const = 0;
+
+  // For profiles. The name of its algorithm, if that is not the direct one.
+  virtual std::string method() const { return ""; }
+  // For profiles. A launch of several stages also says how long each took.
+  virtual void RunTimed(int64_t task, Buffers buffers,
+                        absl::Span<absl::Duration> /*stages*/) const {
+    Run(task, buffers);
+  }
 };
 
 // A launch that can also be a stage of a chain.

@@ -103,6 +103,7 @@ class WinogradLaunch final : public Launch {
 
   int64_t tasks() const override { return blocks_ * groups_; }
   double cycles() const override { return direct_.cycles() / 2; }
+  std::string method() const override { return absl::StrCat("winograd", plan_.m, "x", plan_.m); }
 
   void Run(int64_t task, Buffers buffers) const override {
     const Interval tiles = Share(CountTiles(plan_), task / groups_, blocks_);

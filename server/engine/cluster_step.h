@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
-#include <vector>
+#include <optional>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
@@ -15,23 +15,21 @@ namespace kiln {
 // The step that runs a cluster on its device. Everything given to the constructor must outlive it.
 class ClusterStep final : public Step {
  public:
-  ClusterStep(Engine& engine, const OpGraph& graph, const Cluster& cluster, int number);
+  ClusterStep(Engine& engine, const OpGraph& graph, const Cluster& cluster,
+              const std::string& scope);
 
   absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
-                   std::vector<NodeTiming>* trace) override;
+                   const OnActivity& on_activity) override;
 
   // See Executable::Repeat.
   std::optional<absl::Status> Repeat(absl::Span<const Tensor> args, const Feedback& feedback,
-                                     const RunHooks& hooks);
+                                     RunHooks hooks, const OnActivity& on_activity);
 
  private:
-  absl::Status RunTraced(const Executable& plan, absl::Span<const Tensor> args, RunHooks hooks,
-                         std::vector<NodeTiming>& trace) const;
-
   Engine& engine_;
   const OpGraph& graph_;
   const Cluster& cluster_;
-  const int number_;
+  const std::string& scope_;
   PlanCache plans_;
 };
 

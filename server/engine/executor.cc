@@ -11,7 +11,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <iterator>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -123,23 +122,20 @@ class Execution : public std::enable_shared_from_this<Execution> {
       // A Merge is dead when all that it merges is.
       dead =
           step.survives_deadness && !args.empty() && std::ranges::none_of(args, &Tensor::has_value);
-      std::vector<NodeTiming> trace;
       ++running_;
       mu_.Unlock();
-      const absl::Status status =
-          Perform(step, args, progress, observer_->trace ? &trace : nullptr);
+      const absl::Status status = Perform(step, args, progress);
       mu_.Lock();
       --running_;
       if (on_caller) caller_is_free_ = true;
-      if (observer_->trace) std::ranges::move(trace, std::back_inserter(*observer_->trace));
       if (!status.ok()) return Fail(status);
       if (progress.last_route != nullptr) Send(progress.last_result, *progress.last_route);
     }
     for (int follower : step.followers) Signal(follower, dead);
   }
 
-  absl::Status Perform(const ScheduledStep& step, absl::Span<Tensor> args, Progress& progress,
-                       std::vector<NodeTiming>* trace) ABSL_LOCKS_EXCLUDED(mu_) {
+  absl::Status Perform(const ScheduledStep& step, absl::Span<Tensor> args, Progress& progress)
+      ABSL_LOCKS_EXCLUDED(mu_) {
     KILN_RETURN_IF_ERROR(Interruption());
     RunHooks hooks;
     hooks.on_result = [this, &progress](int index, Tensor result) {
@@ -148,7 +144,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     if (observer_->interrupted || schedule_.steps.size() > 1) {
       hooks.interrupted = [this] { return Interruption(); };
     }
-    absl::Status status = step.step->Run(args, std::move(hooks), trace);
+    absl::Status status = step.step->Run(args, std::move(hooks), observer_->on_activity);
     std::ranges::fill(args, Tensor());
     if (!status.ok() || progress.results_left == 0) return status;
     return absl::InternalError("a step ended without all of its results");

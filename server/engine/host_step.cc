@@ -2,10 +2,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "compiler/ops/host_context.h"
 #include "server/engine/cluster_step.h"
 #include "server/engine/executor.h"
+#include "server/engine/step_trace.h"
 
 namespace kiln {
 namespace {
@@ -15,7 +15,8 @@ constexpr int kMaxCallDepth = 500;
 // Leaves a loop whose turn is one cluster to the device, which puts the last state into the first
 // `state_size` of `feeds`. Gives nothing if the device cannot take it.
 std::optional<absl::Status> RunWholeLoop(const Schedule& turn, absl::Span<Tensor> feeds,
-                                         size_t state_size, const RunHooks& hooks) {
+                                         size_t state_size, const RunHooks& hooks,
+                                         const OnActivity& on_activity) {
   const ScheduledStep& step = turn.steps[0];
   auto* cluster = dynamic_cast<ClusterStep*>(step.step.get());
   if (cluster == nullptr || turn.steps.size() > 1) return std::nullopt;
@@ -36,14 +37,15 @@ std::optional<absl::Status> RunWholeLoop(const Schedule& turn, absl::Span<Tensor
   const auto keep = [&](int result, Tensor value) {
     feeds[step.results[result].fetches[0] - 1] = std::move(value);
   };
-  return cluster->Repeat(args, feedback, {keep, hooks.interrupted});
+  return cluster->Repeat(args, feedback, {keep, hooks.interrupted}, on_activity);
 }
 
 }  // namespace
 
 class HostStep::Runtime final : public HostRuntime {
  public:
-  Runtime(HostStep& step, const RunHooks& hooks) : step_(step), hooks_(hooks) {}
+  Runtime(HostStep& step, const RunHooks& hooks, const OnActivity& on_activity)
+      : step_(step), hooks_(hooks), on_activity_(on_activity) {}
 
   ResourceStore& resources() override { return step_.linker_.session().resources(); }
   const FileAccess& files() const override { return step_.linker_.session().files(); }
@@ -75,7 +77,7 @@ class HostStep::Runtime final : public HostRuntime {
       if (index >= results.size()) results.resize(index + 1);
       results[index] = std::move(result);
     };
-    KILN_RETURN_IF_ERROR(plan->Run(args, {collect, hooks_.interrupted}));
+    KILN_RETURN_IF_ERROR(plan->Run(args, {collect, hooks_.interrupted, hooks_.on_kernel}));
     return results;
   }
 
@@ -100,7 +102,7 @@ class HostStep::Runtime final : public HostRuntime {
         --tries_left;
         KILN_ASSIGN_OR_RETURN(const Schedule* schedule, routine->Settle(args));
         const std::optional<absl::Status> whole =
-            RunWholeLoop(*schedule, absl::MakeSpan(args), state.size(), hooks_);
+            RunWholeLoop(*schedule, absl::MakeSpan(args), state.size(), hooks_, on_activity_);
         if (whole && !whole->ok()) return *whole;
         if (whole) break;
       }
@@ -133,32 +135,30 @@ class HostStep::Runtime final : public HostRuntime {
     return Execute(
         *schedule, args,
         {.on_fetch = [&](Fetched fetched) { results[fetched.index] = std::move(fetched.value); },
-         .interrupted = hooks_.interrupted});
+         .interrupted = hooks_.interrupted,
+         .on_activity = on_activity_});
   }
 
   HostStep& step_;
   const RunHooks& hooks_;
+  const OnActivity& on_activity_;
 };
 
-HostStep::HostStep(Linker& linker, const OpGraph& graph, const Cluster& cluster, int number,
+HostStep::HostStep(Linker& linker, const OpGraph& graph, const Cluster& cluster,
                    const std::string& scope)
     : linker_(linker),
+      graph_(graph),
       cluster_(cluster),
       node_(graph.node(cluster.subgraph.nodes[0])),
       op_(Bind(node_).value()),  // Pruning has bound it once already.
-      number_(number),
       scope_(scope),
       formulas_(linker.engine().limits().plans_per_cluster) {}
 
 absl::Status HostStep::Run(absl::Span<const Tensor> args, RunHooks hooks,
-                           std::vector<NodeTiming>* trace) {
-  const absl::Time start = trace != nullptr ? absl::Now() : absl::Time();
-  Runtime runtime(*this, hooks);
+                           const OnActivity& on_activity) {
+  const StepTrace trace(on_activity, graph_, scope_, cluster_, hooks);
+  Runtime runtime(*this, hooks, on_activity);
   KILN_ASSIGN_OR_RETURN(HostOutputs outputs, RunHostOp(node_, op_, args, runtime));
-  if (trace != nullptr) {
-    trace->push_back(
-        {cluster_.subgraph.nodes[0], cluster_.device, number_, start, absl::Now(), "host"});
-  }
   for (int i = 0; i < outputs.size(); ++i) hooks.on_result(i, std::move(outputs[i]));
   return absl::OkStatus();
 }

@@ -17,23 +17,22 @@ namespace kiln {
 // The step that runs one host op. Everything given to the constructor must outlive it.
 class HostStep final : public Step {
  public:
-  HostStep(Linker& linker, const OpGraph& graph, const Cluster& cluster, int number,
-           const std::string& scope);
+  HostStep(Linker& linker, const OpGraph& graph, const Cluster& cluster, const std::string& scope);
 
   const BoundOp& op() const { return op_; }
 
   absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
-                   std::vector<NodeTiming>* trace) override;
+                   const OnActivity& on_activity) override;
 
  private:
   class Runtime;
   using FormulaKey = std::pair<Dims, absl::InlinedVector<TensorType, 4>>;
 
   Linker& linker_;
+  const OpGraph& graph_;
   const Cluster& cluster_;
   const OpNode& node_;
   const BoundOp op_;
-  const int number_;
   const std::string& scope_;
   LruCache<FormulaKey, const Executable> formulas_;
 

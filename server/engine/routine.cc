@@ -94,11 +94,11 @@ void Routine::MakeSchedule() {
         .results = std::vector<Route>(results.size()),
     });
     if (cluster.is_host) {
-      auto host = std::make_unique<HostStep>(linker_, graph(), cluster, number, scope_);
+      auto host = std::make_unique<HostStep>(linker_, graph(), cluster, scope_);
       step.survives_deadness = host->op().Has(kSurvivesDeadness);
       step.step = std::move(host);
     } else {
-      step.step = std::make_unique<ClusterStep>(engine, graph(), cluster, number);
+      step.step = std::make_unique<ClusterStep>(engine, graph(), cluster, scope_);
       step.pool = engine.lanes()[cluster.device].pool.get();
     }
     for (Endpoint arg : args) routes.at(arg)->readers.push_back({number, schedule_.num_slots++});

@@ -1,14 +1,15 @@
 // How a run reports to its caller.
 #pragma once
 
+#include <cstdint>
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "base/tensor.h"
 #include "compiler/graph/op_graph.h"
+#include "devices/device.h"
 
 namespace kiln {
 
@@ -19,15 +20,20 @@ struct Fetched {
   int cluster;  // Into Partition::clusters.
 };
 
-// When a node ran. Nodes that were fused share a time; one that left no code takes none.
-struct NodeTiming {
-  OpId node;
+// Something that has just run. A cluster is reported after its kernels, and a host op after the
+// kernels and the functions that it ran.
+struct Activity {
+  enum class Kind : uint8_t { kKernel, kCluster, kHostOp };
+
+  Kind kind;
+  const OpGraph& graph;        // The program's or a function's. It lasts as long as the program.
+  absl::string_view function;  // Empty for the program's own graph. It lasts as long too.
   int device;
-  int cluster;
-  absl::Time start;
-  absl::Time end;
-  std::string kernel;  // The device's description of the last kernel for it, if there was one.
+  const KernelEvent& event;  // Its origins are nodes of `graph`.
+  absl::Duration own_time;   // Less that of what its thread reported meanwhile.
 };
+
+using OnActivity = std::function<void(const Activity&)>;
 
 // Every member is optional. Callbacks come from the thread that called Run or from workers, and
 // never after Run has returned.
@@ -38,8 +44,8 @@ struct RunObserver {
   // Polled before each cluster and about every millisecond of work, possibly by several threads at
   // once. An error ends the run with it.
   std::function<absl::Status()> interrupted;
-  // Gains an entry for each node of each cluster that ran.
-  std::vector<NodeTiming>* trace = nullptr;
+  // Is called on the thread that ran the activity, possibly by several at once.
+  OnActivity on_activity;
 };
 
 }  // namespace kiln

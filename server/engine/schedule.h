@@ -20,9 +20,9 @@ class Step {
  public:
   virtual ~Step() = default;
   // Gives every result to `hooks.on_result` on this thread, unless it fails. One without a
-  // value is dead. `trace` may be null.
+  // value is dead. `on_activity` may be empty.
   virtual absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
-                           std::vector<NodeTiming>* trace) = 0;
+                           const OnActivity& on_activity) = 0;
 };
 
 // The readers of one feed or result.

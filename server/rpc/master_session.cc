@@ -192,12 +192,14 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::Run(const Callable& callable,
   const proto::RunOptions& options = callable.options;
   RunObserver observer = Watch(options, interrupted);
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> values, DecodeFeeds(callable.feeds, feeds));
-  std::vector<NodeTiming> trace;
-  if (options.trace_level() > 0) observer.trace = &trace;
+  NodeTimes times;
+  if (options.trace_level() > 0) {
+    observer.on_activity = [&](const Activity& activity) { times.Add(activity); };
+  }
   const Program& program = *callable.program;
   KILN_ASSIGN_OR_RETURN(std::vector<Tensor> results, program.Fetch(values, std::move(observer)));
   KILN_RETURN_IF_ERROR(CheckResponseSize(results));
-  AddStepStats(program, engine_.devices(), trace, metadata);
+  times.AddStepStats(engine_.devices(), metadata);
   if (options.output_partition_graphs()) AddPartitionGraphs(program, engine_.devices(), metadata);
   return results;
 }

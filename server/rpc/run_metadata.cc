@@ -1,12 +1,15 @@
 #include "server/rpc/run_metadata.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "server/engine/step_trace.h"
 
 namespace kiln {
 namespace {
@@ -21,14 +24,9 @@ std::vector<std::string> InputNames(const OpGraph& graph, const OpNode& node) {
   return names;
 }
 
-void EncodeTiming(const OpGraph& graph, const NodeTiming& timing, proto::NodeExecStats& stats) {
-  const OpNode& node = graph.node(timing.node);
-  stats.set_node_name(node.name);
-  stats.set_timeline_label(absl::StrCat(node.name, " = ", node.op, "(",
-                                        absl::StrJoin(InputNames(graph, node), ", "), ")"));
-  stats.set_all_start_micros(absl::ToUnixMicros(timing.start));
-  stats.set_all_start_nanos(absl::ToUnixNanos(timing.start));
-  const absl::Duration elapsed = timing.end - timing.start;
+void EncodeTimes(absl::Time start, absl::Duration elapsed, proto::NodeExecStats& stats) {
+  stats.set_all_start_micros(absl::ToUnixMicros(start));
+  stats.set_all_start_nanos(absl::ToUnixNanos(start));
   stats.set_op_end_rel_micros(absl::ToInt64Microseconds(elapsed));
   stats.set_all_end_rel_micros(absl::ToInt64Microseconds(elapsed));
   stats.set_op_end_rel_nanos(absl::ToInt64Nanoseconds(elapsed));
@@ -37,16 +35,40 @@ void EncodeTiming(const OpGraph& graph, const NodeTiming& timing, proto::NodeExe
 
 }  // namespace
 
-void AddStepStats(const Program& program, absl::Span<const DeviceName> devices,
-                  absl::Span<const NodeTiming> trace, proto::RunMetadata& metadata) {
-  std::vector<proto::DeviceStepStats*> by_device(devices.size());
-  for (const NodeTiming& timing : trace) {
-    proto::DeviceStepStats*& stats = by_device[timing.device];
-    if (stats == nullptr) {
-      stats = metadata.mutable_step_stats()->add_dev_stats();
-      stats->set_device(FullName(devices[timing.device]));
+void NodeTimes::Add(const Activity& activity) {
+  absl::MutexLock lock(&mu_);
+  for (OpId node : activity.event.origins) {
+    const auto [position, is_new] =
+        positions_.try_emplace({&activity.graph, node, activity.device}, entries_.size());
+    if (is_new) {
+      entries_.push_back(
+          {&activity.graph, activity.function, node, activity.device, activity.event.start});
     }
-    EncodeTiming(program.graph(), timing, *stats->add_node_stats());
+    if (activity.kind == Activity::Kind::kCluster) continue;
+    Entry& entry = entries_[position->second];
+    entry.start = std::min(entry.start, activity.event.start);
+    entry.elapsed += activity.own_time;
+  }
+}
+
+void NodeTimes::AddStepStats(absl::Span<const DeviceName> devices, proto::RunMetadata& metadata) {
+  absl::MutexLock lock(&mu_);
+  std::ranges::stable_sort(entries_, {}, &Entry::start);
+  positions_.clear();
+  std::vector<proto::DeviceStepStats*> by_device(devices.size());
+  for (const Entry& entry : std::exchange(entries_, {})) {
+    proto::DeviceStepStats*& device = by_device[entry.device];
+    if (device == nullptr) {
+      device = metadata.mutable_step_stats()->add_dev_stats();
+      device->set_device(FullName(devices[entry.device]));
+    }
+    const OpNode& node = entry.graph->node(entry.node);
+    proto::NodeExecStats& stats = *device->add_node_stats();
+    stats.set_node_name(QualifiedName(entry.function, node));
+    stats.set_timeline_label(absl::StrCat(stats.node_name(), " = ", node.op, "(",
+                                          absl::StrJoin(InputNames(*entry.graph, node), ", "),
+                                          ")"));
+    EncodeTimes(entry.start, entry.elapsed, stats);
   }
 }
 

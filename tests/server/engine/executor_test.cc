@@ -161,13 +161,17 @@ TEST_F(ExecutorTest, AnInterruptionStopsLaterClusters) {
 
 TEST_F(ExecutorTest, TracesEveryNodeOnItsDevice) {
   const TestGraph graph = TwoMatMuls(/*fed=*/false);
-  std::vector<NodeTiming> trace;
-  ASSERT_THAT(Run(graph, {.fetches = {"MatMulCombined"}}, {}, {.trace = &trace}), IsOk());
+  absl::Mutex mu;
   std::vector<std::string> ran;
-  for (const NodeTiming& timing : trace) {
-    EXPECT_LE(timing.start, timing.end);
-    ran.push_back(absl::StrCat((*graph).node(timing.node).name, "@", timing.device));
-  }
+  const auto note = [&](const Activity& activity) {
+    EXPECT_LE(activity.own_time, activity.event.end - activity.event.start);
+    if (activity.kind != Activity::Kind::kCluster) return;
+    absl::MutexLock lock(&mu);
+    for (OpId node : activity.event.origins) {
+      ran.push_back(absl::StrCat(activity.graph.node(node).name, "@", activity.device));
+    }
+  };
+  ASSERT_THAT(Run(graph, {.fetches = {"MatMulCombined"}}, {}, {.on_activity = note}), IsOk());
   EXPECT_THAT(ran, UnorderedElementsAre("a@0", "b@0", "MatMul0@0", "c@1", "d@1", "MatMul1@1",
                                         "MatMulCombined@1"));
 }
