@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -264,8 +265,8 @@ class ChainFormer {
       int64_t held_bytes = 0;
       for (NodeId buffer : chain.inner) {
         const Interval demand = demands[buffer];
-        for (auto step = writers_[buffer].rbegin(); step != writers_[buffer].rend(); ++step) {
-          Touch(KernelAt(*step), block.results.emplace_back(ResultsIn(KernelAt(*step), demand)),
+        for (int step : std::views::reverse(writers_[buffer])) {
+          Touch(KernelAt(step), block.results.emplace_back(ResultsIn(KernelAt(step), demand)),
                 demands);
         }
         held_bytes += BytesOf(buffer, block.held.emplace_back(demands[buffer]));
@@ -274,8 +275,8 @@ class ChainFormer {
       std::ranges::reverse(block.results);
       chain.blocks.push_back(std::move(block));
     }
-    for (auto buffer = chain.inner.rbegin(); buffer != chain.inner.rend(); ++buffer) {
-      for (int step : writers_[*buffer]) {
+    for (NodeId buffer : std::views::reverse(chain.inner)) {
+      for (int step : writers_[buffer]) {
         chain.stages.push_back(std::get<Kernel>(std::move(steps_[step])));
         taken_[step] = true;
       }
