@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,14 +52,16 @@ struct RunHooks {
   std::function<void(const KernelEvent&)> on_kernel;
 };
 
-// How one run of a loop's cluster leads to the next.
+// How one run of a loop's turn leads to the next.
 struct Feedback {
   struct Carry {
     int result;
     int arg;
   };
-  int condition;  // The result, a scalar bool, that says whether there is a next.
-  std::vector<Carry> carries;
+  int condition;               // The result, a scalar bool, that says whether there is a next.
+  std::vector<Carry> carries;  // Each result has its argument's type.
+  std::vector<int> scanned;    // Arguments that have one more axis in front: a row for each turn.
+  std::vector<int> recorded;   // Results that are given so. They include the condition.
 };
 
 // A cluster compiled for one set of shapes. Thread-safe: runs may overlap. It must not outlive its
@@ -71,12 +72,11 @@ class Executable {
   // Returns when the run has ended. `args` have the types of the graph's params. A failed check
   // gives the status of compiler/ir/check.h, possibly after results that precede it.
   virtual absl::Status Run(absl::Span<const Tensor> args, const RunHooks& hooks) const = 0;
-  // Runs a whole loop, and gives the last run's carried results to `hooks`. Does nothing and gives
-  // nothing if it cannot, as when a carried value would change its type.
-  virtual std::optional<absl::Status> Repeat(absl::Span<const Tensor> /*args*/,
-                                             const Feedback& /*feedback*/,
-                                             const RunHooks& /*hooks*/) const {
-    return std::nullopt;
+  // Runs from 1 to `most_turns` turns of a loop, and then gives `hooks` the carried and recorded
+  // results, none of which may be boxed.
+  virtual absl::Status Repeat(absl::Span<const Tensor> /*args*/, const Feedback& /*feedback*/,
+                              int64_t /*most_turns*/, const RunHooks& /*hooks*/) const {
+    return absl::UnimplementedError("the device runs no loops");
   }
 };
 
@@ -100,6 +100,8 @@ class Device {
   // Roughly, the microseconds to run `cluster` with nothing else running.
   virtual double Estimate(const Graph& cluster) const = 0;
   virtual absl::StatusOr<std::unique_ptr<Executable>> Compile(Graph cluster) = 0;
+  // Whether its executables have Repeat.
+  virtual bool runs_loops() const { return false; }
   // Counts this device's own lookups, though it may share its cache.
   virtual KernelCacheStats kernel_cache_stats() const { return {}; }
   // Takes a fraction of a second. The rates are zero if the device cannot tell.

@@ -61,6 +61,12 @@ absl::StatusOr<Tensor> TensorArray::Read(int64_t index) {
   return value.has_value() ? std::move(value) : BlankItem({options_.dtype, slot.dims});
 }
 
+Tensor TensorArray::Peek(int64_t index) const {
+  absl::MutexLock lock(&mu_);
+  const auto position = slots_.find(index);
+  return position != slots_.end() ? position->second.item.tensor() : Tensor();
+}
+
 absl::StatusOr<int64_t> TensorArray::Size() const {
   absl::MutexLock lock(&mu_);
   KILN_RETURN_IF_ERROR(CheckOpen());

@@ -39,6 +39,9 @@ class TensorArray final : public Object {
   // Fails unless the array holds `dtype`, and learns what `element_shape` knows.
   absl::Status Expect(DType dtype, const PartialShape& element_shape) ABSL_LOCKS_EXCLUDED(mu_);
 
+  // What was written at `index`, unless it has been cleared; else no value. It is not a read.
+  Tensor Peek(int64_t index) const ABSL_LOCKS_EXCLUDED(mu_);
+
   // Prepares for the `count` pieces of a split, which must fill the array.
   absl::Status MarkSplit(int64_t count) ABSL_LOCKS_EXCLUDED(mu_);
   // The elements that a concatenation reads: all, or for a gradient those of the split it undoes.

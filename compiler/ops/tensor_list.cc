@@ -10,11 +10,8 @@ static_assert(kMaxItems <= PersistentArray<Item>::kCapacity);
 
 absl::StatusOr<TensorList> TensorList::OfRows(Tensor rows, PartialShape element_shape) {
   TensorList list(rows.dtype(), std::move(element_shape));
-  KILN_RETURN_IF_ERROR(
-      CheckItemType(list.dtype_, list.element_shape_, {rows.dtype(), ItemDims(rows.dims())}));
   KILN_RETURN_IF_ERROR(list.Resize(rows.dims()[0]));
-  list.num_rows_ = list.size_;
-  list.rows_ = std::make_shared<Item>(std::move(rows));
+  KILN_RETURN_IF_ERROR(list.SetAll(std::move(rows)));
   return list;
 }
 
@@ -51,6 +48,16 @@ absl::Status TensorList::Set(int64_t index, Tensor element) {
   KILN_RETURN_IF_ERROR(CheckItemType(dtype_, element_shape_, element.type()));
   KILN_RETURN_IF_ERROR(CheckItemIndex(index, size_));
   Store(index, std::move(element));
+  return absl::OkStatus();
+}
+
+absl::Status TensorList::SetAll(Tensor rows) {
+  KILN_RETURN_IF_ERROR(
+      CheckItemType(dtype_, element_shape_, {rows.dtype(), ItemDims(rows.dims())}));
+  items_ = {};
+  writes_ = 0;
+  num_rows_ = size_;
+  rows_ = std::make_shared<Item>(std::move(rows));
   return absl::OkStatus();
 }
 

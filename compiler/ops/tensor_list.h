@@ -34,12 +34,14 @@ class TensorList final : public Variant {
   // Visits the elements that are set, in no particular order, until the first error.
   using Visitor = absl::FunctionRef<absl::Status(int64_t, const Tensor&)>;
   absl::Status ForEach(Visitor visit) const;
-  // The tensor given to OfRows, if the list is still just that. Otherwise null.
+  // The tensor given to OfRows or SetAll, if the list is still just that. Otherwise null.
   const Tensor* AsRows() const;
 
   // New elements are unset.
   absl::Status Resize(int64_t size);
   absl::Status Set(int64_t index, Tensor element);
+  // `rows` must have one for each element, and is shared.
+  absl::Status SetAll(Tensor rows);
   // Checks nothing, as TensorFlow lets some ops break `element_shape`. `index` must be in range.
   void Store(int64_t index, Tensor element);
   // The only change that heeds `max_size`, as in TensorFlow.

@@ -36,6 +36,7 @@ class CpuDevice final : public Device {
         arenas_(/*most_idle=*/size_t{2} * workers_->threads()) {}
 
   std::string type() const override { return "CPU"; }
+  bool runs_loops() const override { return true; }
 
   double Estimate(const Graph& cluster) const override {
     constexpr double kVectorsPerMicrosecond = 3000;

@@ -39,12 +39,19 @@ struct AllocateStep {
   int slot;
 };
 
-// A loop's variable.
-struct Carried {
-  NodeId source;  // The buffer of its next value.
-  NodeId param;
-  bool written_in_place;  // Otherwise the source is an argument, a constant or another variable.
-  Tensor sides[2];
+// Where a result of a loop's turns goes. A recorded one has a row for each turn. A carried one has
+// two: a turn reads one and writes the other.
+struct Track {
+  int result;
+  NodeId source;  // The result's buffer.
+  NodeId param;   // That carries it into the next turn, or -1.
+  int64_t bytes;
+  bool written_in_place;  // Otherwise the source is an argument, a constant or another track.
+  Tensor rows[2];         // A recorded result uses only the first.
+
+  std::byte* Row(int64_t turn) {
+    return param < 0 ? rows[0].mutable_data() + turn * bytes : rows[turn % 2].mutable_data();
+  }
 };
 
 class CpuExecutable final : public Executable {
@@ -86,19 +93,33 @@ class CpuExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  // Each carried value has two buffers: a turn reads one and writes the other, and the next swaps
-  // them. So a turn allocates nothing, and costs only its kernels.
-  std::optional<absl::Status> Repeat(absl::Span<const Tensor> args, const Feedback& feedback,
-                                     const RunHooks& hooks) const override {
-    const auto is_steady = [&](Feedback::Carry carry) {
-      const TensorType& type = graph_[graph_.results()[carry.result]].type;
-      return type == args[carry.arg].type() && !IsBoxed(type.dtype);
-    };
-    if (!std::ranges::all_of(feedback.carries, is_steady) ||
-        graph_[graph_.results()[feedback.condition]].type != TensorType{DType::kBool}) {
-      return std::nullopt;
+  // Scanned arguments and tracks are only addresses that move. So a turn allocates nothing, and
+  // costs only its kernels.
+  absl::Status Repeat(absl::Span<const Tensor> args, const Feedback& feedback, int64_t most_turns,
+                      const RunHooks& hooks) const override {
+    KILN_ASSIGN_OR_RETURN(ArenaPool::Arena arena, arenas_.Take(arena_bytes_));
+    const absl::Cleanup give_back = [&] { arenas_.Give(std::move(arena)); };
+    Frame frame = NewFrame(args, hooks, arena);
+    KILN_ASSIGN_OR_RETURN(std::vector<Track> tracks, NewTracks(feedback, most_turns));
+    Track& condition = *std::ranges::find(tracks, feedback.condition, &Track::result);
+    absl::InlinedVector<std::pair<NodeId, int64_t>, 8> scanned;  // With the bytes of a row.
+    for (const int arg : feedback.scanned) {
+      scanned.emplace_back(graph_.params()[arg], graph_[graph_.params()[arg]].type.bytes());
     }
-    return RunLoop(args, feedback, hooks);
+
+    const FlushDenormals flush;
+    for (bool go = true; go && frame.turn < most_turns; ++frame.turn) {
+      KILN_RETURN_IF_ERROR(RunTurn(tracks, frame));
+      go = *condition.Row(frame.turn) != std::byte{0};
+      for (const auto& [param, bytes] : scanned) frame.buffers[param] += bytes;
+    }
+    for (const Track& track : tracks) {
+      const Dims& dims = graph_[graph_.results()[track.result]].type.dims;
+      hooks.on_result(track.result, track.param < 0
+                                        ? track.rows[0].Part(0, Join({frame.turn}, dims))
+                                        : track.rows[(frame.turn - 1) % 2]);
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -109,6 +130,7 @@ class CpuExecutable final : public Executable {
     absl::FixedArray<int64_t, 128> buffers;  // Their addresses, by NodeId.
     absl::InlinedVector<Tensor, 4> results;
     double cycles_since_poll = 0;
+    int64_t turn = 0;
   };
 
   Frame NewFrame(absl::Span<const Tensor> args, const RunHooks& hooks,
@@ -123,32 +145,6 @@ class CpuExecutable final : public Executable {
     return frame;
   }
 
-  absl::Status RunLoop(absl::Span<const Tensor> args, const Feedback& feedback,
-                       const RunHooks& hooks) const {
-    KILN_ASSIGN_OR_RETURN(ArenaPool::Arena arena, arenas_.Take(arena_bytes_));
-    const absl::Cleanup give_back = [&] { arenas_.Give(std::move(arena)); };
-    Frame frame = NewFrame(args, hooks, arena);
-    for (const auto& step : steps_) {
-      if (const auto* allocate = std::get_if<AllocateStep>(&step))
-        KILN_RETURN_IF_ERROR(Do(*allocate, frame));
-    }
-    KILN_ASSIGN_OR_RETURN(std::vector<Carried> carried, NewVariables(args, feedback));
-    const NodeId condition = BufferOfResult(feedback.condition);
-
-    const FlushDenormals flush;
-    int side = 1;
-    for (bool go = true; go;) {
-      side ^= 1;
-      KILN_RETURN_IF_ERROR(RunTurn(carried, side, frame));
-      go = *Bytes(condition, frame) != std::byte{0};
-      for (const Carried& each : carried)
-        frame.buffers[each.param] = AddressOf(each.sides[side].data());
-    }
-    for (size_t i = 0; i < carried.size(); ++i)
-      hooks.on_result(feedback.carries[i].result, carried[i].sides[side]);
-    return absl::OkStatus();
-  }
-
   NodeId BufferOfResult(int index) const {
     const auto step = std::ranges::find_if(steps_, [&](const auto& each) {
       const auto* result = std::get_if<ResultStep>(&each);
@@ -157,25 +153,32 @@ class CpuExecutable final : public Executable {
     return std::get<ResultStep>(*step).value.buffer;
   }
 
-  absl::StatusOr<std::vector<Carried>> NewVariables(absl::Span<const Tensor> args,
-                                                    const Feedback& feedback) const {
-    std::vector<Carried> carried;
-    for (const auto [result, arg] : feedback.carries) {
+  // Every result must have one.
+  absl::StatusOr<std::vector<Track>> NewTracks(const Feedback& feedback, int64_t turns) const {
+    std::vector<Track> tracks;
+    const auto add = [&](int result, NodeId param) -> absl::Status {
+      const TensorType& type = graph_[graph_.results()[result]].type;
       const NodeId source = BufferOfResult(result);
-      const bool is_own = result_slots_.contains(source) &&
-                          std::ranges::count(carried, source, &Carried::source) == 0;
-      for (Tensor& side :
-           carried.emplace_back(Carried{source, graph_.params()[arg], is_own}).sides) {
-        KILN_ASSIGN_OR_RETURN(side, Tensor::Allocate(args[arg].type()));
-      }
+      const bool is_own =
+          result_slots_.contains(source) && std::ranges::count(tracks, source, &Track::source) == 0;
+      Track& track = tracks.emplace_back(Track{result, source, param, type.bytes(), is_own});
+      KILN_ASSIGN_OR_RETURN(
+          track.rows[0],
+          Tensor::Allocate({type.dtype, param < 0 ? Join({turns}, type.dims) : type.dims}));
+      if (param < 0) return absl::OkStatus();
+      KILN_ASSIGN_OR_RETURN(track.rows[1], Tensor::Allocate(type));
+      return absl::OkStatus();
+    };
+    for (const auto [result, arg] : feedback.carries) {
+      KILN_RETURN_IF_ERROR(add(result, graph_.params()[arg]));
     }
-    return carried;
+    for (const int result : feedback.recorded) KILN_RETURN_IF_ERROR(add(result, -1));
+    return tracks;
   }
 
-  // Leaves the next values of the variables in their buffers of `side`.
-  absl::Status RunTurn(std::vector<Carried>& carried, int side, Frame& frame) const {
-    for (const Carried& each : carried) {
-      if (each.written_in_place) frame.buffers[each.source] = AddressOf(each.sides[side].data());
+  absl::Status RunTurn(std::vector<Track>& tracks, Frame& frame) const {
+    for (Track& track : tracks) {
+      if (track.written_in_place) frame.buffers[track.source] = AddressOf(track.Row(frame.turn));
     }
     for (const auto& step : steps_) {
       if (const auto* kernel = std::get_if<KernelStep>(&step))
@@ -183,10 +186,12 @@ class CpuExecutable final : public Executable {
       if (const auto* check = std::get_if<CheckStep>(&step))
         KILN_RETURN_IF_ERROR(Do(*check, frame));
     }
-    for (Carried& each : carried) {
-      if (each.written_in_place) continue;
-      Tensor& next = each.sides[side];
-      std::copy_n(Bytes(each.source, frame), next.bytes(), next.mutable_data());
+    for (Track& track : tracks) {
+      if (!track.written_in_place)
+        std::copy_n(Bytes(track.source, frame), track.bytes, track.Row(frame.turn));
+    }
+    for (Track& track : tracks) {
+      if (track.param >= 0) frame.buffers[track.param] = AddressOf(track.Row(frame.turn));
     }
     return Poll(kCyclesPerTurn, frame);
   }

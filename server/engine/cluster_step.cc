@@ -1,7 +1,5 @@
 #include "server/engine/cluster_step.h"
 
-#include <algorithm>
-#include <optional>
 #include <string>
 
 #include "base/status.h"
@@ -28,19 +26,6 @@ absl::Status ClusterStep::Run(absl::Span<const Tensor> args, RunHooks hooks,
   const StepTrace trace(on_activity, graph_, scope_, cluster_, hooks);
   const absl::Status status = plan->Run(args, hooks);
   return status.ok() ? status : BlameOrigin(graph_, status);
-}
-
-std::optional<absl::Status> ClusterStep::Repeat(absl::Span<const Tensor> args,
-                                                const Feedback& feedback, RunHooks hooks,
-                                                const OnActivity& on_activity) {
-  const auto decides_shape = [&](Feedback::Carry carry) { return cluster_.needs_value[carry.arg]; };
-  if (std::ranges::any_of(feedback.carries, decides_shape)) return std::nullopt;
-  const ScopedAffinity affinity(engine_.lanes()[cluster_.device].cores);
-  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> plan, plans_.For(args));
-  const ScopedTimer timer(engine_.counters().busy_nanos[cluster_.device]);
-  const StepTrace trace(on_activity, graph_, scope_, cluster_, hooks);
-  const std::optional<absl::Status> status = plan->Repeat(args, feedback, hooks);
-  return status ? std::optional(BlameOrigin(graph_, *status)) : std::nullopt;
 }
 
 }  // namespace kiln

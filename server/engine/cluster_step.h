@@ -21,10 +21,6 @@ class ClusterStep final : public Step {
   absl::Status Run(absl::Span<const Tensor> args, RunHooks hooks,
                    const OnActivity& on_activity) override;
 
-  // See Executable::Repeat.
-  std::optional<absl::Status> Repeat(absl::Span<const Tensor> args, const Feedback& feedback,
-                                     RunHooks hooks, const OnActivity& on_activity);
-
  private:
   Engine& engine_;
   const OpGraph& graph_;

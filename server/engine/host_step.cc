@@ -3,7 +3,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/host_context.h"
-#include "server/engine/cluster_step.h"
 #include "server/engine/executor.h"
 #include "server/engine/step_trace.h"
 
@@ -11,34 +10,6 @@ namespace kiln {
 namespace {
 
 constexpr int kMaxCallDepth = 500;
-
-// Leaves a loop whose turn is one cluster to the device, which puts the last state into the first
-// `state_size` of `feeds`. Gives nothing if the device cannot take it.
-std::optional<absl::Status> RunWholeLoop(const Schedule& turn, absl::Span<Tensor> feeds,
-                                         size_t state_size, const RunHooks& hooks,
-                                         const OnActivity& on_activity) {
-  const ScheduledStep& step = turn.steps[0];
-  auto* cluster = dynamic_cast<ClusterStep*>(step.step.get());
-  if (cluster == nullptr || turn.steps.size() > 1) return std::nullopt;
-
-  Tensors args(step.num_args);
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    for (const Route::Reader& reader : turn.feeds[i].readers) args[reader.slot] = feeds[i];
-  }
-  Feedback feedback;
-  for (int result = 0; result < step.results.size(); ++result) {
-    const int fetch = step.results[result].fetches[0];  // Each has an Identity of its own.
-    if (fetch == 0) feedback.condition = result;
-    if (fetch == 0 || turn.feeds[fetch - 1].readers.empty()) continue;
-    feedback.carries.push_back({result, turn.feeds[fetch - 1].readers[0].slot});
-  }
-  // A variable that is written but never read has no argument to be carried in.
-  if (feedback.carries.size() != state_size) return std::nullopt;
-  const auto keep = [&](int result, Tensor value) {
-    feeds[step.results[result].fetches[0] - 1] = std::move(value);
-  };
-  return cluster->Repeat(args, feedback, {keep, hooks.interrupted}, on_activity);
-}
 
 }  // namespace
 
@@ -93,18 +64,19 @@ class HostStep::Runtime final : public HostRuntime {
     KILN_ASSIGN_OR_RETURN(Routine * routine, Link(turn));
     Tensors results(routine->cut().fetches.size());
     const auto state = absl::MakeSpan(args).subspan(0, results.size() - 1);
-    int tries_left =
-        routine->partition().clusters.size() == 1 ? 2 : 0;  // Shapes may settle in a turn.
+    KILN_RETURN_IF_ERROR(routine->Settle(args).status());
+    absl::call_once(step_.examined_loop_, [&] {
+      step_.whole_loop_ = WholeLoop::Create(step_.linker_.engine(), *routine);
+    });
+    int tries_left = step_.whole_loop_ != nullptr ? 2 : 0;  // Shapes may settle in a turn.
     do {
       for (Tensor& value : state) value.set_is_weight(false);
       KILN_RETURN_IF_ERROR(Interrupted());
       if (tries_left > 0) {
         --tries_left;
-        KILN_ASSIGN_OR_RETURN(const Schedule* schedule, routine->Settle(args));
-        const std::optional<absl::Status> whole =
-            RunWholeLoop(*schedule, absl::MakeSpan(args), state.size(), hooks_, on_activity_);
-        if (whole && !whole->ok()) return *whole;
-        if (whole) break;
+        KILN_ASSIGN_OR_RETURN(const bool ended, step_.whole_loop_->Run(absl::MakeSpan(args), *this,
+                                                                       hooks_, on_activity_));
+        if (ended) break;
       }
       KILN_RETURN_IF_ERROR(Invoke(*routine, args, results));
       KILN_RETURN_IF_ERROR(CheckRank("the condition", Rank(0), results[0].type()));

@@ -5,12 +5,14 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/call_once.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "base/lru_cache.h"
 #include "compiler/ops/bound_op.h"
 #include "server/engine/linker.h"
 #include "server/engine/schedule.h"
+#include "server/engine/whole_loop.h"
 
 namespace kiln {
 
@@ -35,6 +37,8 @@ class HostStep final : public Step {
   const BoundOp op_;
   const std::string& scope_;
   LruCache<FormulaKey, const Executable> formulas_;
+  absl::once_flag examined_loop_;
+  std::unique_ptr<WholeLoop> whole_loop_;  // Null unless the op is a loop that can have one.
 
   absl::Mutex mu_;
   absl::flat_hash_map<const FunctionRef*, Routine*> callees_ ABSL_GUARDED_BY(mu_);

@@ -10,7 +10,24 @@
 
 namespace kiln {
 
-bool PlanCache::Key::operator==(const Key& other) const {
+PlanKey::PlanKey(absl::Span<const Tensor> tensors, const std::vector<bool>& needs_value) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    args.push_back({tensor.type(), needs_value[i] || tensor.is_weight() ? tensor : Tensor()});
+  }
+}
+
+absl::Status PlanKey::CopySmallValues() {
+  for (Argument& arg : args) {
+    if (!arg.value.has_value() || IsBoxed(arg.type.dtype) || IsKnownByAddress(arg.value)) continue;
+    KILN_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(arg.type));
+    std::copy_n(arg.value.data(), copy.bytes(), copy.mutable_data());
+    arg.value = std::move(copy);
+  }
+  return absl::OkStatus();
+}
+
+bool PlanKey::operator==(const PlanKey& other) const {
   return std::ranges::equal(args, other.args, [](const Argument& a, const Argument& b) {
     if (a.type != b.type || a.value.has_value() != b.value.has_value()) return false;
     if (IsKnownByAddress(a.value) || IsKnownByAddress(b.value)) {
@@ -27,28 +44,17 @@ PlanCache::PlanCache(Engine& engine, const OpGraph& graph, const Cluster& cluste
       plans_(engine.limits().plans_per_cluster) {}
 
 absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::For(absl::Span<const Tensor> args) {
-  Key key;
-  for (size_t i = 0; i < args.size(); ++i) {
-    key.args.push_back(
-        {args[i].type(), cluster_.needs_value[i] || args[i].is_weight() ? args[i] : Tensor()});
-  }
+  PlanKey key(args, cluster_.needs_value);
   if (std::shared_ptr<const Executable> plan = plans_.Find(key)) {
     ++engine_.counters().plan_hits;
     return plan;
   }
-
-  // A feed may be a view of a whole request, which a plan must not keep alive.
-  for (Argument& arg : key.args) {
-    if (!arg.value.has_value() || IsBoxed(arg.type.dtype) || IsKnownByAddress(arg.value)) continue;
-    KILN_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(arg.type));
-    std::copy_n(arg.value.data(), copy.bytes(), copy.mutable_data());
-    arg.value = std::move(copy);
-  }
+  KILN_RETURN_IF_ERROR(key.CopySmallValues());
   ++engine_.counters().plan_misses;
   return plans_.GetOrMake(key, [&] { return Compile(key); });
 }
 
-absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::Compile(const Key& key) const {
+absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::Compile(const PlanKey& key) const {
   const ScopedTimer timer(engine_.counters().compile_nanos);
   KILN_ASSIGN_OR_RETURN(Graph ir, Lower(graph_, cluster_.subgraph, key.args));
   auto plan = engine_.lanes()[cluster_.device].device->Compile(std::move(ir));

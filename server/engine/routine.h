@@ -35,6 +35,7 @@ class Routine {
 
   // The graph after expansion, which the partition refers to.
   const OpGraph& graph() const { return *expanded_.graph; }
+  const std::string& scope() const { return scope_; }
   const Cut& cut() const { return expanded_.cut; }
   const Partition& partition() const { return *partition_; }
 

@@ -93,7 +93,9 @@ FunctionTemplate ParseHeader(absl::string_view line, DType usual) {
   const Words words = Split(sides.first, " (,)");
   FunctionTemplate function{.name = words[1]};
   for (size_t i = 2; i < words.size(); ++i) {
-    function.args.push_back({words[i], words[i] == "handle" ? DType::kResource : usual});
+    function.args.push_back({words[i], words[i] == "handle"                 ? DType::kResource
+                                       : absl::StartsWith(words[i], "list") ? DType::kVariant
+                                                                            : usual});
   }
   for (const std::string& name : Split(sides.second, " ,")) {
     name[0] == '^' ? function.targets.push_back(name.substr(1)) : function.results.push_back(name);

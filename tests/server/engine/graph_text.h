@@ -7,7 +7,8 @@
 //   z = Twice(n, ^seven)
 //   w = While(n) cond=@Small body=@Twice
 //
-// Type attributes that are not given are int32, and list lengths follow from the inputs.
+// Type attributes that are not given are int32, and list lengths follow from the inputs. An
+// argument named `handle` is a resource, and one whose name starts with `list` a variant.
 #pragma once
 
 #include <memory>
