@@ -54,18 +54,20 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "%d more bytes would take all tensors together over the limit of %d", bytes, limit));
   }
-  // No vector fits in a block this small. Aligning it would leave a sliver in the heap beside each
-  // scalar that a loop makes.
-  void* block = bytes < kBufferAlignment
-                    ? std::malloc(std::max<int64_t>(bytes, 1))
-                    : std::aligned_alloc(kBufferAlignment, RoundUp(bytes, kBufferAlignment));
+  // No vector fits in a small block. The others are aligned here: aligned_alloc cannot use a freed
+  // block again for the same size, so each run would grow the heap, trim it, and fault it back in.
+  const size_t alignment = bytes < kBufferAlignment ? 1 : kBufferAlignment;
+  size_t room = RoundUp(bytes, static_cast<int64_t>(alignment)) + alignment;
+  void* const block = std::malloc(room);
   if (block == nullptr) {
     Release(bytes);
     return absl::ResourceExhaustedError(absl::StrFormat("out of memory for %d bytes", bytes));
   }
-  AdviseHugePages(block, bytes);
-  return std::shared_ptr<std::byte>(static_cast<std::byte*>(block), [bytes](std::byte* data) {
-    std::free(data);
+  void* data = block;
+  std::align(alignment, bytes, data, room);
+  AdviseHugePages(data, bytes);
+  return std::shared_ptr<std::byte>(static_cast<std::byte*>(data), [block, bytes](std::byte*) {
+    std::free(block);
     Release(bytes);
   });
 }
