@@ -31,6 +31,7 @@ struct KernelStep {
   double cycles_per_task = launch->cycles() / static_cast<double>(tasks);
   int64_t tasks_per_wave =
       static_cast<int64_t>(4 + kCyclesPerWave / cycles_per_task);  // For each thread.
+  std::unique_ptr<Launch> in_turns[2] = {launch->InTurns(false), launch->InTurns(true)};
 };
 
 // Gives a result's buffer its tensor, just before the first kernel that writes it.
@@ -181,8 +182,11 @@ class CpuExecutable final : public Executable {
       if (track.written_in_place) frame.buffers[track.source] = AddressOf(track.Row(frame.turn));
     }
     for (const auto& step : steps_) {
-      if (const auto* kernel = std::get_if<KernelStep>(&step))
-        KILN_RETURN_IF_ERROR(Do(*kernel, frame));
+      if (const auto* kernel = std::get_if<KernelStep>(&step)) {
+        const Launch* special = kernel->in_turns[frame.turn % 2].get();
+        KILN_RETURN_IF_ERROR(
+            RunKernel(*kernel, special != nullptr ? *special : *kernel->launch, frame));
+      }
       if (const auto* check = std::get_if<CheckStep>(&step))
         KILN_RETURN_IF_ERROR(Do(*check, frame));
     }
@@ -211,8 +215,12 @@ class CpuExecutable final : public Executable {
   }
 
   absl::Status Do(const KernelStep& step, Frame& frame) const {
-    if (!frame.hooks.on_kernel) return RunWaves(step, *step.launch, frame);
-    TimedLaunch timed(*step.launch, step.summary);
+    return RunKernel(step, *step.launch, frame);
+  }
+
+  absl::Status RunKernel(const KernelStep& step, const Launch& launch, Frame& frame) const {
+    if (!frame.hooks.on_kernel) return RunWaves(step, launch, frame);
+    TimedLaunch timed(launch, step.summary);
     KILN_RETURN_IF_ERROR(RunWaves(step, timed, frame));
     frame.hooks.on_kernel(timed.Finish());
     return absl::OkStatus();

@@ -59,7 +59,9 @@ struct DotLaunch::Block {
 };
 
 DotLaunch::DotLaunch(const Kernel& kernel, const Anatomy& anatomy, LaunchContext context)
-    : right_(anatomy.right),
+    : threads_(context.threads),
+      cache_bytes_(context.target.cache_bytes),
+      right_(anatomy.right),
       starts_(kernel),
       batches_(NestOf(kernel, LoopRole::kParallel)),
       rows_(Iterations(NestOf(kernel, LoopRole::kRow))),
@@ -127,12 +129,43 @@ int64_t DotLaunch::MostPanels(int64_t rows) const {
   return slabs_.size() == 1 ? kLongestTask : kSumsBytes / (rows * row_bytes_);
 }
 
-void DotLaunch::Run(int64_t task, Buffers buffers) const {
+// A loop reads the same weights in every turn. Each thread goes back and forth over its share, so
+// that it starts with what is still in its cache even if the share is too large.
+class DotLaunch::Turn final : public Launch {
+ public:
+  Turn(const DotLaunch& dot, Sweep sweep) : dot_(dot), sweep_(sweep) {}
+
+  int64_t tasks() const override { return dot_.tasks(); }
+  double cycles() const override { return dot_.cycles(); }
+  void Run(int64_t task, Buffers buffers) const override {
+    dot_.Run(sweep_.backward ? Mirrored(task) : task, buffers, sweep_);
+  }
+
+ private:
+  int64_t Mirrored(int64_t task) const {
+    const int64_t count = tasks();
+    const int64_t shares = std::min<int64_t>(dot_.threads_, count);
+    const int64_t share = ((task + 1) * shares - 1) / count;
+    return count * share / shares + count * (share + 1) / shares - 1 - task;
+  }
+
+  const DotLaunch& dot_;
+  const Sweep sweep_;
+};
+
+std::unique_ptr<Launch> DotLaunch::InTurns(bool odd) const {
+  const int64_t share =
+      Iterations(batches_) * panels_ * panel_stride_ / (split_rows_ ? 1 : threads_);
+  const bool is_packed = panel_step_ == row_bytes_;
+  return std::make_unique<Turn>(*this, Sweep{odd, !is_packed || share > cache_bytes_});
+}
+
+void DotLaunch::Run(int64_t task, Buffers buffers, Sweep sweep) const {
   const int64_t at = task % (blocks_ * groups_);
   const int64_t row = (split_rows_ ? at / groups_ : at % blocks_) * block_rows_;
   const int64_t panel = (split_rows_ ? at % groups_ : at / blocks_) * group_panels_;
   RunBlock(task / (blocks_ * groups_), {row, std::min(row + block_rows_, rows_)},
-           {panel, std::min(panel + group_panels_, panels_)}, buffers);
+           {panel, std::min(panel + group_panels_, panels_)}, buffers, sweep);
 }
 
 void DotLaunch::RunPart(Interval results, Buffers buffers) const {
@@ -151,12 +184,13 @@ void DotLaunch::RunRectangle(int64_t batch, Interval rows, Interval panels, Buff
   for (int64_t row = rows.begin; row < rows.end; row += height) {
     for (int64_t panel = panels.begin; panel < panels.end; panel += group) {
       RunBlock(batch, {row, std::min(row + height, rows.end)},
-               {panel, std::min(panel + group, panels.end)}, buffers);
+               {panel, std::min(panel + group, panels.end)}, buffers, {});
     }
   }
 }
 
-void DotLaunch::RunBlock(int64_t batch, Interval rows, Interval panels, Buffers buffers) const {
+void DotLaunch::RunBlock(int64_t batch, Interval rows, Interval panels, Buffers buffers,
+                         Sweep sweep) const {
   Block block;  // NOLINT(cppcoreguidelines-pro-type-member-init): the tables are filled as needed.
   block.rows = rows;
   block.starts = starts_.Resolve(buffers);
@@ -173,18 +207,22 @@ void DotLaunch::RunBlock(int64_t batch, Interval rows, Interval panels, Buffers 
   TileArgs args{.rows = block.left.data(),
                 .left_step = left_step_,
                 .panel_step = panel_step_,
-                .prefetch_step = tiles_->PrefetchStep(rows.size())};
+                .prefetch_step = sweep.prefetches ? tiles_->PrefetchStep(rows.size()) : 0};
+  const int64_t step = sweep.backward ? -1 : 1;
+  const int64_t first = sweep.backward ? panels.end - 1 : panels.begin;
+  const int64_t end = first + step * panels.size();
   for (const Slab& slab : slabs_) {
     const bool last = &slab == &slabs_.back();
     args.segments = &segments_[slab.first_segment];
     args.segment_count = slab.segment_count;
     args.depth = slab.depth;
     args.resume = &slab - slabs_.data();
-    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    for (int64_t panel = first; panel != end; panel += step) {
       args.panel = weights(slab, panel);
-      args.prefetch = panel + 1 < panels.end ? weights(slab, panel + 1)
-                      : last ? weights(slabs_[0], panels.end < panels_ ? panels.end : 0)
-                             : weights((&slab)[1], panels.begin);
+      args.prefetch = !sweep.prefetches     ? block.left[0]
+                      : panel + step != end ? weights(slab, panel + step)
+                      : last ? weights(slabs_[0], end < panels_ && end >= 0 ? end : 0)
+                             : weights((&slab)[1], first);
       const int64_t waiting = slabs_.size() == 1 ? 0 : (panel - panels.begin) * rows.size();
       args.sums = scratch + waiting * row_bytes_;
       last ? FinishPanel(args, block, panel) : tiles_->Run(args, rows.size());

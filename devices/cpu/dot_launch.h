@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -18,7 +19,8 @@ class DotLaunch final : public Stage {
 
   int64_t tasks() const override { return Iterations(batches_) * blocks_ * groups_; }
   double cycles() const override { return cycles_; }
-  void Run(int64_t task, Buffers buffers) const override;
+  void Run(int64_t task, Buffers buffers) const override { Run(task, buffers, {}); }
+  std::unique_ptr<Launch> InTurns(bool odd) const override;
   void RunPart(Interval results, Buffers buffers) const override;
 
   // Computes any rectangle of one batch.
@@ -45,15 +47,25 @@ class DotLaunch final : public Stage {
     int64_t panel_offset;
   };
 
+  // How a block goes through its panels.
+  struct Sweep {
+    bool backward = false;
+    bool prefetches = true;
+  };
+
   struct Block;
+  class Turn;
 
   DotLaunch(const Kernel& kernel, const Anatomy& anatomy, LaunchContext context);
   void CutDepth(Nest depth);
   void CutResult(int threads);
   int64_t MostPanels(int64_t rows) const;
-  void RunBlock(int64_t batch, Interval rows, Interval panels, Buffers buffers) const;
+  void Run(int64_t task, Buffers buffers, Sweep sweep) const;
+  void RunBlock(int64_t batch, Interval rows, Interval panels, Buffers buffers, Sweep sweep) const;
   void FinishPanel(TileArgs args, const Block& block, int64_t panel) const;
 
+  const int threads_;
+  const int64_t cache_bytes_;
   const int right_;
   const StartAddresses starts_;
   const Nest batches_;

@@ -161,6 +161,33 @@ TEST_F(WholeLoopTest, AListThatIsReadAndWrittenGoesStepByStep) {
   EXPECT_THAT(status_, IsOk());
 }
 
+// Odd turns take the panels of a product in the other order.
+TEST_F(WholeLoopTest, AWideProductIsTheSameOnAnyNumberOfThreads) {
+  const auto graph = GraphFromText(R"(
+    def More(t, h, u, n) -> more
+      more = Less(t, n)
+    def Step(t, h, u, n) -> next, h2, u, n
+      one = 1
+      next = AddV2(t, one)
+      hu = MatMul(h, u)
+      wave = Sin(hu)
+      h2 = AddV2(wave, h)
+    zero = 0
+    h = Placeholder()
+    u = Placeholder()
+    n = Placeholder()
+    loop = While(zero, h, u, n) cond=@More body=@Step)", DType::kF64);
+  const std::vector<Tensor> feeds = {RandomTensor({DType::kF64, {2, 810}}, random_),
+                                     RandomTensor({DType::kF64, {810, 810}}, random_),
+                                     MakeTensor(DType::kF64, {}, {2})};
+  const auto run = [&](Engine& engine) {
+    return Session(engine, graph).Prepare({{"h", "u", "n"}, {"loop:1"}}).value()->Fetch(feeds).value()[0];
+  };
+  const Tensor alone = run(*Engine::Create({.threads = 1}).value());
+  EXPECT_TRUE(Near(alone, run(*interpreted_), 1e-8));
+  EXPECT_TRUE(Near(run(*Engine::Create({.threads = 3}).value()), alone));
+}
+
 // ys[WRITE] = xs[READ] · u, as TensorFlow 1 has it.
 constexpr char kArrays[] = R"(
     zero = 0
