@@ -33,6 +33,7 @@ constexpr int kPatience = 4;  // Buffers that may join in a row with no gain.
 constexpr double kBarrier = 2500;
 constexpr double kCall = 150;
 constexpr double kWeightMissPerByte = 0.06;  // Prefetching hides most of it.
+constexpr double kHandOverPerByte = 0.25;  // Kernels that are cut apart trade lines between cores.
 constexpr int64_t kNearestCacheBytes = 32 << 10;
 
 // Divides one loop of a kernel into `pieces`, for each iteration of the loops around it.
@@ -171,7 +172,7 @@ class ChainFormer {
 
   double TimeToPassOn(NodeId buffer) const {
     const double share = static_cast<double>(graph_[buffer].type.bytes()) / context_.threads;
-    return share * CyclesPerByte(2 * share);
+    return share * std::max(CyclesPerByte(2 * share), context_.threads > 1 ? kHandOverPerByte : 0);
   }
 
   double TimeOf(const Trial& trial) const {
