@@ -24,14 +24,28 @@ constexpr double kCyclesPerTurn = 400;
 
 int64_t AddressOf(const std::byte* data) { return reinterpret_cast<int64_t>(data); }
 
-struct KernelStep {
+// A launch, cut into waves of tasks.
+struct Waves {
   std::unique_ptr<Launch> launch;
-  StepSummary summary;
   int64_t tasks = launch->tasks();
   double cycles_per_task = launch->cycles() / static_cast<double>(tasks);
   int64_t tasks_per_wave =
       static_cast<int64_t>(4 + kCyclesPerWave / cycles_per_task);  // For each thread.
-  std::unique_ptr<Launch> in_turns[2] = {launch->InTurns(false), launch->InTurns(true)};
+};
+
+struct KernelStep {
+  KernelStep(std::unique_ptr<Launch> launch, StepSummary summary)
+      : once{std::move(launch)}, summary(std::move(summary)) {
+    for (const bool odd : {false, true}) {
+      if (auto special = once.launch->InTurns(odd)) in_turns.push_back({std::move(special)});
+    }
+  }
+
+  const Waves& InTurn(int64_t turn) const { return in_turns.empty() ? once : in_turns[turn % 2]; }
+
+  Waves once;
+  std::vector<Waves> in_turns;
+  StepSummary summary;
 };
 
 // Gives a result's buffer its tensor, just before the first kernel that writes it.
@@ -182,11 +196,8 @@ class CpuExecutable final : public Executable {
       if (track.written_in_place) frame.buffers[track.source] = AddressOf(track.Row(frame.turn));
     }
     for (const auto& step : steps_) {
-      if (const auto* kernel = std::get_if<KernelStep>(&step)) {
-        const Launch* special = kernel->in_turns[frame.turn % 2].get();
-        KILN_RETURN_IF_ERROR(
-            RunKernel(*kernel, special != nullptr ? *special : *kernel->launch, frame));
-      }
+      if (const auto* kernel = std::get_if<KernelStep>(&step))
+        KILN_RETURN_IF_ERROR(RunKernel(kernel->InTurn(frame.turn), kernel->summary, frame));
       if (const auto* check = std::get_if<CheckStep>(&step))
         KILN_RETURN_IF_ERROR(Do(*check, frame));
     }
@@ -215,23 +226,23 @@ class CpuExecutable final : public Executable {
   }
 
   absl::Status Do(const KernelStep& step, Frame& frame) const {
-    return RunKernel(step, *step.launch, frame);
+    return RunKernel(step.once, step.summary, frame);
   }
 
-  absl::Status RunKernel(const KernelStep& step, const Launch& launch, Frame& frame) const {
-    if (!frame.hooks.on_kernel) return RunWaves(step, launch, frame);
-    TimedLaunch timed(launch, step.summary);
-    KILN_RETURN_IF_ERROR(RunWaves(step, timed, frame));
+  absl::Status RunKernel(const Waves& waves, const StepSummary& summary, Frame& frame) const {
+    if (!frame.hooks.on_kernel) return RunWaves(waves, *waves.launch, frame);
+    TimedLaunch timed(*waves.launch, summary);
+    KILN_RETURN_IF_ERROR(RunWaves(waves, timed, frame));
     frame.hooks.on_kernel(timed.Finish());
     return absl::OkStatus();
   }
 
-  absl::Status RunWaves(const KernelStep& step, const Launch& launch, Frame& frame) const {
-    const int64_t wave = workers_.threads() * step.tasks_per_wave;
-    for (int64_t first = 0; first < step.tasks; first += wave) {
-      const int64_t count = std::min(wave, step.tasks - first);
+  absl::Status RunWaves(const Waves& waves, const Launch& launch, Frame& frame) const {
+    const int64_t wave = workers_.threads() * waves.tasks_per_wave;
+    for (int64_t first = 0; first < waves.tasks; first += wave) {
+      const int64_t count = std::min(wave, waves.tasks - first);
       RunTasks(launch, first, count, frame.buffers);
-      KILN_RETURN_IF_ERROR(Poll(step.cycles_per_task * static_cast<double>(count), frame));
+      KILN_RETURN_IF_ERROR(Poll(waves.cycles_per_task * static_cast<double>(count), frame));
     }
     return absl::OkStatus();
   }

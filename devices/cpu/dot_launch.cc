@@ -24,6 +24,7 @@ constexpr int64_t kSumsBytes = 256 << 10;
 constexpr int64_t kStripBytes = 12 << 10;
 constexpr double kMinCyclesPerTask = 8192;
 constexpr int kTasksPerThread = 8;
+constexpr double kMaxCyclesInTurn = 4e6;  // Longer work needs finer tasks more than a warm cache.
 
 // The size of the fewest equal pieces of at most `most`.
 int64_t EvenPiece(int64_t extent, int64_t most) { return CeilDiv(extent, CeilDiv(extent, most)); }
@@ -130,30 +131,29 @@ int64_t DotLaunch::MostPanels(int64_t rows) const {
 }
 
 // A loop reads the same weights in every turn. Each thread goes back and forth over its share, so
-// that it starts with what is still in its cache even if the share is too large.
+// that it starts with what is still in its cache even if the share is too large. A share is one
+// task.
 class DotLaunch::Turn final : public Launch {
  public:
   Turn(const DotLaunch& dot, Sweep sweep) : dot_(dot), sweep_(sweep) {}
 
-  int64_t tasks() const override { return dot_.tasks(); }
+  int64_t tasks() const override { return std::min<int64_t>(dot_.threads_, dot_.tasks()); }
   double cycles() const override { return dot_.cycles(); }
-  void Run(int64_t task, Buffers buffers) const override {
-    dot_.Run(sweep_.backward ? Mirrored(task) : task, buffers, sweep_);
+  void Run(int64_t share, Buffers buffers) const override {
+    const int64_t begin = dot_.tasks() * share / tasks();
+    const int64_t end = dot_.tasks() * (share + 1) / tasks();
+    for (int64_t i = 0; i < end - begin; ++i) {
+      dot_.Run(sweep_.backward ? end - 1 - i : begin + i, buffers, sweep_);
+    }
   }
 
  private:
-  int64_t Mirrored(int64_t task) const {
-    const int64_t count = tasks();
-    const int64_t shares = std::min<int64_t>(dot_.threads_, count);
-    const int64_t share = ((task + 1) * shares - 1) / count;
-    return count * share / shares + count * (share + 1) / shares - 1 - task;
-  }
-
   const DotLaunch& dot_;
   const Sweep sweep_;
 };
 
 std::unique_ptr<Launch> DotLaunch::InTurns(bool odd) const {
+  if (cycles_ > kMaxCyclesInTurn) return nullptr;
   const int64_t share =
       Iterations(batches_) * panels_ * panel_stride_ / (split_rows_ ? 1 : threads_);
   const bool is_packed = panel_step_ == row_bytes_;
@@ -211,6 +211,12 @@ void DotLaunch::RunBlock(int64_t batch, Interval rows, Interval panels, Buffers 
   const int64_t step = sweep.backward ? -1 : 1;
   const int64_t first = sweep.backward ? panels.end - 1 : panels.begin;
   const int64_t end = first + step * panels.size();
+  const auto next_weights = [&](const Slab& slab, int64_t panel) {
+    if (!sweep.prefetches) return block.left[0];  // It is at hand, and so costs nothing.
+    if (panel + step != end) return weights(slab, panel + step);
+    if (&slab != &slabs_.back()) return weights((&slab)[1], first);
+    return weights(slabs_[0], std::max<int64_t>(end, 0) % panels_);
+  };
   for (const Slab& slab : slabs_) {
     const bool last = &slab == &slabs_.back();
     args.segments = &segments_[slab.first_segment];
@@ -219,10 +225,7 @@ void DotLaunch::RunBlock(int64_t batch, Interval rows, Interval panels, Buffers 
     args.resume = &slab - slabs_.data();
     for (int64_t panel = first; panel != end; panel += step) {
       args.panel = weights(slab, panel);
-      args.prefetch = !sweep.prefetches     ? block.left[0]
-                      : panel + step != end ? weights(slab, panel + step)
-                      : last ? weights(slabs_[0], end < panels_ && end >= 0 ? end : 0)
-                             : weights((&slab)[1], first);
+      args.prefetch = next_weights(slab, panel);
       const int64_t waiting = slabs_.size() == 1 ? 0 : (panel - panels.begin) * rows.size();
       args.sums = scratch + waiting * row_bytes_;
       last ? FinishPanel(args, block, panel) : tiles_->Run(args, rows.size());

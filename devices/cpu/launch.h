@@ -29,8 +29,8 @@ class Launch {
 
   virtual void Run(int64_t task, Buffers buffers) const = 0;
 
-  // What to run instead in the even or the odd turns of a loop, if anything. It has the same tasks
-  // and results, and must not outlive this.
+  // What to run instead in the even or the odd turns of a loop, if anything. It has the same
+  // results, and must not outlive this.
   virtual std::unique_ptr<Launch> InTurns(bool /*odd*/) const { return nullptr; }
 
   // For profiles. The name of its algorithm, if that is not the direct one.

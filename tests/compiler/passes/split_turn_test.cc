@@ -30,9 +30,8 @@ Graph TurnOf(const Cell& cell) {
                           builder.Param({DType::kF32, {8, 4}}),
                           builder.Param({DType::kF32, {2, 4}})};
   const Value next = params.t - 1;
-  return std::move(builder)
-      .Finish({next > 0, next, cell(params), params.t, builder.Token()})
-      .value();
+  const std::vector<Value> results = {next > 0, next, cell(params), params.t, builder.Token()};
+  return std::move(builder).Finish(results).value();
 }
 
 Tensor RowOf(const Tensor& rows, int64_t row) {
