@@ -240,6 +240,7 @@ void DotLaunch::FinishPanel(TileArgs args, const Block& block, int64_t panel) co
     args.column = panel * row_bytes_;
     args.spare_columns = width_ - columns.size();
     if (plain_->bias >= 0) args.bias = block.starts[plain_->bias] + args.column;
+    if (plain_->late_bias >= 0) args.late_bias = block.starts[plain_->late_bias] + args.column;
     if (plain_->residual >= 0) args.residuals = block.residuals.data();
     if (plain_->floor) args.floor = &*plain_->floor;
     if (plain_->ceiling) args.ceiling = &*plain_->ceiling;

@@ -146,9 +146,9 @@ std::optional<PlainEpilogue> AsPlainEpilogue(const Kernel& kernel) {
   PlainEpilogue plain{.result = kernel.body.back().access};
   plain.ceiling = matcher.TakeBound(Prim::kMin);
   plain.floor = matcher.TakeBound(Prim::kMax);
-  plain.bias = matcher.TakeAddend(/*same_for_each_row=*/true);
+  plain.late_bias = matcher.TakeAddend(/*same_for_each_row=*/true);
   plain.residual = matcher.TakeAddend(/*same_for_each_row=*/false);
-  if (plain.bias < 0) plain.bias = matcher.TakeAddend(/*same_for_each_row=*/true);
+  plain.bias = matcher.TakeAddend(/*same_for_each_row=*/true);
   if (!matcher.AtDot() || !matcher.RunsAlongColumns(plain.result)) return std::nullopt;
   return plain;
 }

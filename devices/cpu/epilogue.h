@@ -40,12 +40,14 @@ class Epilogue {
 
 // The epilogue that tiles apply themselves, in registers. Each part is optional:
 //
-//     result = min(max(sum + bias[column] + residual[row, column], floor), ceiling)
+//     result = clamp(sum + bias[column] + residual[row, column] + late_bias[column], floor,
+//     ceiling)
 struct PlainEpilogue {
   // Accesses of the kernel.
   int result;
   int bias = -1;
   int residual = -1;
+  int late_bias = -1;
   std::optional<float> floor;
   std::optional<float> ceiling;
 };

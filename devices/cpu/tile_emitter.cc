@@ -103,17 +103,21 @@ class TileEmitter {
       const Expr left = (family_.vectors - v) * lanes_ - Arg(offsetof(TileArgs, spare_columns));
       masks[v] = code_.Iota(DType::kI32, lanes_) < Cast(left, DType::kI32);
     }
-    IfSet(offsetof(TileArgs, bias), [&](Expr bias) {
+    const auto add_bias = [&](Expr address) {
+      std::vector<Expr> bias(family_.vectors);
+      for (int v = 0; v < family_.vectors; ++v) bias[v] = Vector(address, v, masks[v]);
       for (int row = 0; row < rows_; ++row) {
-        UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(bias, v, masks[v]); });
+        UpdateRow(row, [&](Expr sum, int v) { return sum + bias[v]; });
       }
-    });
+    };
+    IfSet(offsetof(TileArgs, bias), add_bias);
     IfSet(offsetof(TileArgs, residuals), [&](Expr table) {
       for (int row = 0; row < rows_; ++row) {
         const Expr address = RowIn(table, tile, row);
         UpdateRow(row, [&](Expr sum, int v) { return sum + Vector(address, v, masks[v]); });
       }
     });
+    IfSet(offsetof(TileArgs, late_bias), add_bias);
     for (const auto& [offset, prim] : {std::pair(offsetof(TileArgs, floor), Prim::kMax),
                                        std::pair(offsetof(TileArgs, ceiling), Prim::kMin)}) {
       IfSet(static_cast<int>(offset), [&](Expr address) {

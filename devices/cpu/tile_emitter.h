@@ -54,6 +54,7 @@ struct TileArgs {
   int64_t column;
   int64_t spare_columns;  // Of the panel, which have no result. Only with cheap masked stores.
   int64_t bias;
+  int64_t late_bias;
   const float* floor;
   const float* ceiling;
 };

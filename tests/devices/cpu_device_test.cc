@@ -62,6 +62,17 @@ TEST_P(LargeShapeTest, TilesFinishPlainEpiloguesAndKeepNaN) {
   }
 }
 
+TEST_P(LargeShapeTest, TilesAddInTheOrderWritten) {
+  Network net;
+  const Value ones = net.Input({5, 2}) * 0 + 1;
+  const Value sums = Dot(ones, net.Weights({2, 64}) * 0 + 1);
+  const Value minus_two = net.Input({5, 64});
+  const Value guard = net.Input({64});
+  net.args()[1] = Tensor::FromDoubles(minus_two.type(), std::vector(5 * 64, -2.0));
+  net.args()[2] = Tensor::FromDoubles(guard.type(), std::vector(64, 1e-9));
+  EXPECT_TRUE(net.Agrees(*device_, sums + minus_two + guard, 0));
+}
+
 TEST_P(LargeShapeTest, WindowsSlideByAnyStride) {
   for (const Dims& size_stride : {Dims{3, 1}, Dims{3, 2}, Dims{5, 1}, Dims{5, 2}, Dims{3, 3}}) {
     Network net;
