@@ -56,15 +56,13 @@ Endpoint GraphEditor::Resolve(Endpoint endpoint) const {
   return redirect == redirects_.end() ? endpoint : redirect->second;
 }
 
-std::vector<bool> GraphEditor::ReadOutputs(OpId id, size_t count) const {
+std::vector<bool> GraphEditor::ReadOutputs(OpId id, size_t count) {
+  if (scanned_ == 0) read_.insert(cut_.fetches.begin(), cut_.fetches.end());
+  for (; scanned_ < size(); ++scanned_) {
+    read_.insert(nodes_[scanned_].inputs.begin(), nodes_[scanned_].inputs.end());
+  }
   std::vector<bool> read(count);
-  const auto note = [&](const std::vector<Endpoint>& values) {
-    for (Endpoint value : values) {
-      if (value.node == id && value.port < count) read[value.port] = true;
-    }
-  };
-  note(cut_.fetches);
-  for (const OpNode& node : nodes_) note(node.inputs);
+  for (int port = 0; port < count; ++port) read[port] = read_.contains({id, port});
   return read;
 }
 

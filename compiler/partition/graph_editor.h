@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "compiler/partition/cut.h"
 
@@ -36,8 +37,9 @@ class GraphEditor {
   void Redirect(Endpoint from, Endpoint to) { redirects_[from] = to; }
   Endpoint Resolve(Endpoint endpoint) const;
 
-  // For each of the first `count` outputs of a node, whether anything reads it.
-  std::vector<bool> ReadOutputs(OpId id, size_t count) const;
+  // For each of the first `count` outputs of a node, whether anything reads it. The calls
+  // look at each node once between them, so they miss later changes to its inputs.
+  std::vector<bool> ReadOutputs(OpId id, size_t count);
 
   // Nodes that nothing needs any more are left for the next editor, or the pruner, to drop.
   absl::StatusOr<CutGraph> Finish() &&;
@@ -48,6 +50,8 @@ class GraphEditor {
   std::vector<OpId> sources_;
   Cut cut_;
   absl::flat_hash_map<Endpoint, Endpoint> redirects_;
+  absl::flat_hash_set<Endpoint> read_;  // By the fetches, and by the first `scanned_` nodes.
+  OpId scanned_ = 0;
 };
 
 // Whether TensorFlow would turn this If, Case or While into Switches and Merges, and then prune it

@@ -158,16 +158,20 @@ std::vector<KernelSpec> SpecsOf(const Graph& graph, NodeId id) {
   const auto whole = [&](NodeId root) {
     return KernelSpec{root, id, node.type.dims, {0, RowMajorStrides(node.type.dims)}};
   };
-  const auto part = [&](int i) {
-    const NodeId root = node.inputs[i];
-    return KernelSpec{root, id, graph[root].type.dims, PlacementMap(graph, node, i)};
+  const auto part = [&](NodeId root, const Affine& placement) {
+    return KernelSpec{root, id, graph[root].type.dims, placement};
   };
   std::vector<KernelSpec> specs;
   if (node.prim == Prim::kConcat) {
-    for (int i = 0; i < node.inputs.size(); ++i) specs.push_back(part(i));
+    const int64_t axis = node.attrs.axes[0];
+    Affine placement = PlacementMap(graph, node, 0);  // Asking for each would take quadratic time.
+    for (NodeId input : node.inputs) {
+      specs.push_back(part(input, placement));
+      placement.offset += graph[input].type.dims[axis] * placement.strides[axis];
+    }
   } else if (node.prim == Prim::kPad) {
     specs = Borders(graph, id);
-    specs.push_back(part(0));
+    specs.push_back(part(node.inputs[0], PlacementMap(graph, node, 0)));
   } else if (node.prim == Prim::kScatter) {
     specs = {whole(node.inputs[0]), whole(id)};
   } else if (node.prim != Prim::kParam && node.prim != Prim::kConstant) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -15,26 +17,53 @@ namespace {
 
 class FirstFit {
  public:
+  FirstFit() { Open(0, std::numeric_limits<int64_t>::max()); }
+
   int64_t Allocate(int64_t bytes) {
-    const auto gap = std::ranges::find_if(
-        gaps_, [&](const auto& gap) { return gap.second - gap.first >= bytes; });
-    const auto [begin, end] = *gap;
-    gaps_.erase(gap);
-    if (begin + bytes < end) gaps_.emplace(begin + bytes, end);
+    const int64_t begin = Find(bytes);
+    const int64_t end = Close(begin);
+    if (begin + bytes < end) Open(begin + bytes, end);
     return begin;
   }
 
   void Free(int64_t begin, int64_t bytes) {
     int64_t end = begin + bytes;
-    if (auto next = gaps_.extract(end)) end = next.mapped();
+    if (gaps_.contains(end)) end = Close(end);
     const auto after = gaps_.lower_bound(begin);
-    if (after != gaps_.begin() && std::prev(after)->second == begin)
+    if (after != gaps_.begin() && std::prev(after)->second == begin) {
       begin = std::prev(after)->first;
-    gaps_[begin] = end;
+      Close(begin);
+    }
+    Open(begin, end);
   }
 
  private:
-  std::map<int64_t, int64_t> gaps_ = {{0, std::numeric_limits<int64_t>::max()}};  // Begin to end.
+  static constexpr int kGapsTried = 64;
+
+  // Where many low gaps are too small, trying them all would take quadratic time. The smallest
+  // that fits is then taken.
+  int64_t Find(int64_t bytes) const {
+    auto gap = gaps_.begin();  // The last always fits.
+    for (int tried = 0; tried < kGapsTried; ++tried, ++gap) {
+      if (gap->second - gap->first >= bytes) return gap->first;
+    }
+    return by_size_.lower_bound({bytes, 0})->second;
+  }
+
+  void Open(int64_t begin, int64_t end) {
+    gaps_.emplace(begin, end);
+    by_size_.emplace(end - begin, begin);
+  }
+
+  // Returns the gap's end.
+  int64_t Close(int64_t begin) {
+    const int64_t end = gaps_.extract(begin).mapped();
+    by_size_.erase({end - begin, begin});
+    return end;
+  }
+
+  std::map<int64_t, int64_t> gaps_;                // Begin to end.
+  std::set<std::pair<int64_t, int64_t>> by_size_;  // Size and begin.
 };
 
 std::vector<NodeId> BuffersOf(const Action& step) {

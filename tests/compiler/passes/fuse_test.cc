@@ -90,5 +90,41 @@ TEST(MemoryPlanTest, AChainNeedsTwoBuffers) {
   EXPECT_EQ(plan.arena_bytes, 2 * 448);
 }
 
+// Every other small value dies early, and leaves a gap that no large one fits.
+TEST(MemoryPlanTest, KeepsLiveBuffersApartAmongManyGaps) {
+  constexpr int kValues = 400;
+  std::string text = "v0 = param f32[16]\nw0 = param f32[64]\n";
+  for (int i = 0; i < kValues; ++i) absl::StrAppend(&text, "v", i + 1, " = neg v", i, "\n");
+  std::string last = absl::StrCat("v", kValues);
+  const auto append = [&](const std::string& name, const std::string& value) {
+    absl::StrAppend(&text, name, " = ", value, "\n");
+    last = name;
+  };
+  for (int i = 1; i < kValues; i += 2) append(absl::StrCat("a", i), absl::StrCat("add ", last, " v", i));
+  for (int i = kValues; i > 0; i -= 2) {
+    append(absl::StrCat("b", i), absl::StrCat("concat ", last, " w0 axes=[0]"));
+    append(absl::StrCat("c", i), absl::StrCat("neg ", last));
+    append(absl::StrCat("d", i), absl::StrCat("slice f32[16] ", last, " start=[0] stride=[1]"));
+    append(absl::StrCat("e", i), absl::StrCat("add ", last, " v", i));
+  }
+  const KernelSchedule schedule = Fuse(Parse(absl::StrCat(text, "return ", last)), Fusion::kOff);
+  ASSERT_OK_AND_ASSIGN(const MemoryPlan plan, PlanMemory(schedule));
+
+  std::vector<NodeId> writers(plan.arena_bytes, -1);  // The last of each byte.
+  const auto bytes_of = [&](NodeId buffer) {
+    return absl::MakeSpan(writers).subspan(plan.offsets.at(buffer), schedule.graph[buffer].type.bytes());
+  };
+  for (const Action& step : schedule.steps) {
+    for (const Kernel& kernel : kiln::KernelsOf(step)) {
+      if (plan.offsets.contains(kernel.output())) std::ranges::fill(bytes_of(kernel.output()), kernel.output());
+      for (const Access& access : kernel.accesses) {
+        if (!plan.offsets.contains(access.buffer)) continue;
+        ASSERT_THAT(bytes_of(access.buffer), testing::Each(access.buffer));
+      }
+    }
+  }
+  EXPECT_LT(plan.arena_bytes, (kValues + 16) * 64);
+}
+
 }  // namespace
 }  // namespace kiln
