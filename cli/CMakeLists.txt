@@ -1,8 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
-
-kiln_library(kiln_cli PUBLIC kiln_models PRIVATE kiln_client kiln_formats kiln_proto)
-
 find_package(nlohmann_json CONFIG REQUIRED)
+
+kiln_library(kiln_cli PUBLIC kiln_models
+  PRIVATE kiln_client kiln_formats kiln_proto nlohmann_json::nlohmann_json)
+
 kiln_library(kiln_job_cli FOLDER job PUBLIC kiln_engine kiln_messages CLI11::CLI11
   PRIVATE kiln_client kiln_jobs kiln_rows nlohmann_json::nlohmann_json PkgConfig::row_codecs)
 

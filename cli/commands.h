@@ -28,6 +28,16 @@ struct BenchFlags {
 };
 absl::Status BenchCommand(const BenchFlags& flags);
 
+struct ProfileFlags {
+  JobFlags job;
+  EngineOptions engine;
+  std::string trace;  // The file to write, or empty.
+  double seconds = 2;
+  bool all = false;  // List every kernel and node, however many.
+  bool json = false;
+};
+absl::Status ProfileCommand(const ProfileFlags& flags);
+
 absl::Status InspectCommand(const ModelFlags& flags);
 
 struct ExplainFlags {

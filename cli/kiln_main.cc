@@ -95,6 +95,21 @@ void AddBench(CLI::App& app, BenchFlags& flags, absl::Status& outcome) {
   command.callback([&] { outcome = BenchCommand(flags); });
 }
 
+void AddProfile(CLI::App& app, ProfileFlags& flags, absl::Status& outcome) {
+  CLI::App& command =
+      *app.add_subcommand("profile", "Time each kernel, beside the machine's peak rates");
+  AddJobFlags(command, flags.job);
+  AddShapeFlag(command, flags.job);
+  AddSeconds(command, "--seconds", flags.seconds, "Time runs for this long [2]");
+  command.add_option("--trace", flags.trace, "Write one run as a trace that Perfetto opens")
+      ->type_name("FILE");
+  command.add_flag("--all", flags.all, "Do not shorten long lists");
+  command.add_flag("--json", flags.json, "Print every kernel and the summary as JSON");
+  AddEngineFlags(command, flags.engine);
+  command.footer("Example: kiln profile model.pb --shape image=8,224,224,3 --trace run.json");
+  command.callback([&] { outcome = ProfileCommand(flags); });
+}
+
 void AddInspect(CLI::App& app, ModelFlags& flags, absl::Status& outcome) {
   CLI::App& command = *app.add_subcommand(
       "inspect", "List a model's signatures, inputs, outputs and unsupported ops");
@@ -166,6 +181,7 @@ int Main(int argc, char** argv) {
   absl::Status outcome;
   RunFlags run;
   BenchFlags bench;
+  ProfileFlags profile;
   ModelFlags inspected;
   ExplainFlags explain;
   CheckFlags check;
@@ -174,6 +190,7 @@ int Main(int argc, char** argv) {
   AddRun(app, run, outcome);
   job_cli::AddCommands(app, outcome);
   AddBench(app, bench, outcome);
+  AddProfile(app, profile, outcome);
   AddInspect(app, inspected, outcome);
   AddExplain(app, explain, outcome);
   AddCheck(app, check, outcome);
