@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/shape.h"
+#include "base/spill.h"
 
 namespace kiln {
 namespace {
@@ -66,10 +67,11 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes) {
   void* data = block;
   std::align(alignment, bytes, data, room);
   AdviseHugePages(data, bytes);
-  return std::shared_ptr<std::byte>(static_cast<std::byte*>(data), [block, bytes](std::byte*) {
+  const auto release = [block, bytes](std::byte* /*data*/) {
     std::free(block);
     Release(bytes);
-  });
+  };
+  return Spillable({static_cast<std::byte*>(data), release}, bytes);
 }
 
 }  // namespace kiln

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/memory.h"
+#include "base/spill.h"
 #include "base/status.h"
 #include "google/protobuf/io/coded_stream.h"
 
@@ -143,8 +144,9 @@ absl::StatusOr<Tensor> TensorDecoder::Decode(proto::TensorProto message) {
   if (const size_t size = message.tensor_content().size(); size > 0) {
     KILN_RETURN_IF_ERROR(CheckContentSize(type, size));
     auto owner = std::make_shared<std::string>(std::move(*message.mutable_tensor_content()));
-    return AdoptContent(std::move(type), {owner, reinterpret_cast<std::byte*>(owner->data())},
-                        size);
+    auto content =
+        Spillable({owner, reinterpret_cast<std::byte*>(owner->data())}, std::ssize(*owner));
+    return AdoptContent(std::move(type), std::move(content), size);
   }
   switch (type.dtype) {
     case DType::kBool:

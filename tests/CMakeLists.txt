@@ -13,13 +13,14 @@ kiln_test(engine_test FOLDERS compiler/batching compiler/graph compiler/partitio
 kiln_test(cli_test FOLDERS cli
   LINKS kiln_cli kiln_job_cli PkgConfig::image_codecs kiln_formats kiln_rpc)
 target_compile_definitions(cli_test PRIVATE KILN_BINARY="$<TARGET_FILE:kiln>")
+target_sources(cli_test PRIVATE private_cache.cc)
 add_dependencies(cli_test kiln)
 
 kiln_test(codec_test FOLDERS proto formats formats/rows compiler/import
   LINKS kiln_formats kiln_import kiln_proto kiln_rows
     PkgConfig::libzip PkgConfig::image_codecs PkgConfig::row_codecs)
 kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_rpc kiln_services)
-target_sources(rpc_test PRIVATE server/engine/spied_engine.cc)
+target_sources(rpc_test PRIVATE private_cache.cc server/engine/spied_engine.cc)
 target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE_DIR:kiln>/kilnd")
 set_property(SOURCE client/train_example_test.cc
              PROPERTY COMPILE_DEFINITIONS KILN_TRAIN_PATH="$<TARGET_FILE:kiln_train>")

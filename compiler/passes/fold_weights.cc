@@ -93,9 +93,16 @@ absl::StatusOr<Tensor> Fold(const Graph& graph, NodeId weight, const PassContext
 
 absl::StatusOr<Graph> FoldWeights(const Graph& graph, const PassContext& context) {
   const std::vector<bool> chosen = ChooseWeights(graph, context.copies_constants);
+  std::vector<NodeId> weights;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (chosen[id]) weights.push_back(id);
+  }
+  std::vector<absl::StatusOr<Tensor>> values(graph.size());
+  context.for_each(std::ssize(weights),
+                   [&](int64_t i) { values[weights[i]] = Fold(graph, weights[i], context); });
   return Rewrite(graph, [&](Value x, NodeId original) {
     if (!chosen[original]) return x;
-    const absl::StatusOr<Tensor> value = Fold(graph, original, context);
+    const absl::StatusOr<Tensor>& value = values[original];
     if (!value.ok()) return x.builder().Fail(value.status());
     return x.builder().Emit(Prim::kConstant, {}, {.value = *value});
   });

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "compiler/ir/graph.h"
@@ -20,6 +21,11 @@ struct PassContext {
   // The one result of `recipe`, whose params are the large constants `sources`. Equal recipes over
   // the same sources recur in every plan of a graph, so the device should keep the answers.
   std::function<absl::StatusOr<Tensor>(Graph recipe, absl::Span<const Tensor> sources)> fold;
+  // Calls `body` for each of [0, count). If it does so on several threads, `fold` is thread-safe.
+  std::function<void(int64_t count, absl::FunctionRef<void(int64_t)> body)> for_each =
+      [](int64_t count, absl::FunctionRef<void(int64_t)> body) {
+        for (int64_t i = 0; i < count; ++i) body(i);
+      };
   // Whether the device wants its own copy of every large constant, even one that is used as it is.
   bool copies_constants = false;
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "base/spill.h"
 #include "base/status.h"
 #include "compiler/ir/cost.h"
 #include "compiler/passes/fuse.h"
@@ -14,6 +15,7 @@
 #include "devices/cpu/tile_emitter.h"
 #include "devices/cpu/weight_cache.h"
 #include "devices/cpu/winograd_launch.h"
+#include "devices/llvm/debugger.h"
 
 namespace kiln {
 namespace {
@@ -21,6 +23,7 @@ namespace {
 // What the CPU devices of one engine have in common.
 struct Caches {
   KernelCache kernels;
+  std::string spill_dir;
   std::map<int, WeightCache> weights;  // By NUMA node.
 };
 
@@ -50,6 +53,10 @@ class CpuDevice final : public Device {
                            int64_t columns) { return PanelWidth(target_, dtype, columns); },
         .fold = [&](Graph recipe,
                     absl::Span<const Tensor> sources) { return Fold(std::move(recipe), sources); },
+        .for_each =
+            [&](int64_t count, absl::FunctionRef<void(int64_t)> body) {
+              workers_->ParallelFor(count, body);
+            },
         .copies_constants = caches_->weights.size() > 1,
         .threads = workers_->threads(),
         .cache_bytes = target_.cache_bytes,
@@ -107,8 +114,12 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<Tensor> Fold(Graph recipe, absl::Span<const Tensor> sources) {
-    return weights_.GetOrCompute(recipe, sources,
-                                 [&] { return Compute(std::move(recipe), sources); });
+    return weights_.GetOrCompute(recipe, sources, [&] {
+      absl::StatusOr<Tensor> value = Compute(std::move(recipe), sources);
+      // Only a plan that wants them in another form will read them again.
+      for (const Tensor& source : sources) Spill(source.raw(), caches_->spill_dir);
+      return value;
+    });
   }
 
   // A recipe needs no passes: it has been through them as part of its cluster, or is our own.
@@ -133,6 +144,15 @@ class CpuDevice final : public Device {
   std::atomic<int64_t> misses_ = 0;
 };
 
+// Null if there is to be none.
+absl::StatusOr<std::unique_ptr<DiskCache>> OpenDiskCache(const DiskCacheOptions& options) {
+  if (options.folder.empty() || options.bytes == 0) return nullptr;
+  auto disk = DiskCache::Open(options.folder, options.bytes);
+  if (disk.ok()) return disk;
+  if (options.required) return Annotate(disk.status(), "the cache of machine code");
+  return nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewCpuDevices(
@@ -140,8 +160,10 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewCpuDevices(
     absl::Span<const int> memory_nodes) {
   KILN_RETURN_IF_ERROR(Validate(options.passes));
   KILN_ASSIGN_OR_RETURN(const Target target, HostTarget(options.isa));
-  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Jit> jit, Jit::Create(target));
-  const std::shared_ptr<Caches> caches(new Caches{KernelCache(target, std::move(jit))});
+  if (options.perf_map) KILN_RETURN_IF_ERROR(OpenPerfMap());
+  KILN_ASSIGN_OR_RETURN(std::unique_ptr<DiskCache> disk, OpenDiskCache(options.cache));
+  const std::shared_ptr<Caches> caches(
+      new Caches{KernelCache(target, std::move(disk), options.passes.dump_dir), options.spill_dir});
   std::vector<std::unique_ptr<Device>> devices;
   for (size_t i = 0; i < pools.size(); ++i) {
     devices.push_back(std::make_unique<CpuDevice>(options.passes, caches, pools[i],

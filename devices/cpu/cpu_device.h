@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,9 +13,18 @@
 
 namespace kiln {
 
+struct DiskCacheOptions {
+  std::string folder;  // Empty: machine code is not kept.
+  int64_t bytes = 64 << 20;
+  bool required = false;  // Otherwise a folder that cannot be used is done without.
+};
+
 struct CpuOptions {
   std::string isa;  // "avx2" or "avx512" caps the instruction set. Empty: all that the host has.
   PassOptions passes;
+  DiskCacheOptions cache;
+  std::string spill_dir;  // Where weights go once they are packed. Empty: they stay in memory.
+  bool perf_map = false;
 };
 
 // One JIT-compiling device per entry of `pools`; lanes over one pool repeat it. The devices share

@@ -486,7 +486,13 @@ std::string LoopFamily::Key() const {
 }
 
 void EmitLoopKernel(const LoopFamily& family, Code& code) {
-  code.Function("loop", 4, [&](absl::Span<const Expr> args) {
+  std::vector<absl::string_view> words = {"loop"};
+  for (const Instruction& instruction : family.body) {
+    const absl::string_view word = InfoOf(instruction.prim).name;
+    const bool is_work = instruction.operands.size() > (instruction.prim == Prim::kScatter ? 1 : 0);
+    if (is_work && words.size() < 8 && std::ranges::count(words, word) == 0) words.push_back(word);
+  }
+  code.Function(absl::StrJoin(words, "_"), 4, [&](absl::Span<const Expr> args) {
     LoopEmitter(family, code).Emit(args[0], args[1], args[2], args[3]);
   });
 }

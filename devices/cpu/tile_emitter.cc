@@ -213,12 +213,10 @@ int64_t PanelWidth(const Target& target, DType dtype, int64_t columns) {
   return best;
 }
 
-void EmitTiles(const TileFamily& family, Code& code) {
-  for (int rows = 1; rows <= TileRows(code.target(), family.vectors); ++rows) {
-    code.Function(
-        absl::StrCat("tile_", rows, "x", family.vectors), 1,
-        [&](absl::Span<const Expr> args) { TileEmitter(family, rows, code, args[0]).Emit(); });
-  }
+void EmitTile(const TileFamily& family, int rows, Code& code) {
+  code.Function(
+      absl::StrCat("tile_", ShortName(family.dtype), "_", rows, "x", family.vectors), 1,
+      [&](absl::Span<const Expr> args) { TileEmitter(family, rows, code, args[0]).Emit(); });
 }
 
 }  // namespace kiln

@@ -61,7 +61,7 @@ struct TileArgs {
 
 using TileFunction = void(const TileArgs* args);
 
-// Defines one function for each height from 1 to TileRows.
-void EmitTiles(const TileFamily& family, Code& code);
+// `rows` is from 1 to TileRows.
+void EmitTile(const TileFamily& family, int rows, Code& code);
 
 }  // namespace kiln

@@ -2,13 +2,20 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+
 namespace kiln {
 
 Tiles::Tiles(const TileFamily& family, LaunchContext context)
     : tallest_(TileRows(context.target, family.vectors)),
-      row_bytes_(int64_t{family.vectors} * context.target.vector_bytes) {
-  context.requests.push_back(
-      {family.Key(), [family](Code& code) { EmitTiles(family, code); }, &code_});
+      row_bytes_(int64_t{family.vectors} * context.target.vector_bytes),
+      code_(tallest_) {
+  // All heights, so that a new batch size compiles nothing; but apart, so that threads share them.
+  for (int rows = 1; rows <= tallest_; ++rows) {
+    context.requests.push_back({absl::StrCat(family.Key(), " rows=", rows),
+                                [family, rows](Code& code) { EmitTile(family, rows, code); },
+                                &code_[rows - 1]});
+  }
 }
 
 int64_t Tiles::PrefetchStep(int64_t rows) const {
@@ -22,7 +29,7 @@ void Tiles::Run(TileArgs args, int64_t rows) const {
   const int64_t taller = rows - height * tiles;
   if (taller > 0) {
     args.tiles = taller;
-    code_->function<TileFunction>(static_cast<int>(height))(&args);
+    code_[height]->function<TileFunction>(0)(&args);
     const int64_t done = taller * (height + 1);
     args.rows += done;
     args.sums += done * row_bytes_;
@@ -31,7 +38,7 @@ void Tiles::Run(TileArgs args, int64_t rows) const {
     args.prefetch += taller * args.segment_count * args.depth * args.prefetch_step;
   }
   args.tiles = tiles - taller;
-  code_->function<TileFunction>(static_cast<int>(height) - 1)(&args);
+  code_[height - 1]->function<TileFunction>(0)(&args);
 }
 
 }  // namespace kiln

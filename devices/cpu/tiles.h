@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "devices/cpu/launch.h"
 #include "devices/cpu/tile_emitter.h"
@@ -27,7 +28,7 @@ class Tiles {
  private:
   const int64_t tallest_;
   const int64_t row_bytes_;
-  std::shared_ptr<const MachineCode> code_;
+  std::vector<std::shared_ptr<const MachineCode>> code_;  // By height, from 1.
 };
 
 }  // namespace kiln

@@ -1,39 +1,21 @@
-// Turns Code into machine code in this process, through LLVM's ORC.
+// Turns Code into an object file, through LLVM's code generator. machine_code.h loads the result.
 #pragma once
 
-#include <memory>
-#include <utility>
-#include <vector>
+#include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "devices/llvm/code.h"
 
 namespace kiln {
 
-// The functions of one Code, in order of definition. They are unloaded with this object.
-struct MachineCode {
-  template <typename Signature>
-  Signature* function(int index) const {
-    return reinterpret_cast<Signature*>(entry_points[index]);
-  }
-
-  std::vector<void*> entry_points;
-  std::shared_ptr<void> owner;
-};
-
-// Thread-safe: compilations run side by side, each on its caller's thread.
-class Jit {
- public:
-  static absl::StatusOr<std::unique_ptr<Jit>> Create(const Target& target);
-
-  // Consumes the content of `code`.
-  absl::StatusOr<MachineCode> Compile(Code& code);
-
- private:
-  struct Session;
-  explicit Jit(std::shared_ptr<Session> session) : session_(std::move(session)) {}
-
-  std::shared_ptr<Session> session_;  // Also held by each MachineCode.
-};
+// Thread-safe: compilations run side by side, each on its caller's thread. LLVM is set up by the
+// first, so a process that compiles nothing never pages it in.
+//
+// The result is position-independent ELF, in which each function's name ends in `suffix`. If
+// `dump_dir` is set, it gets the LLVM IR and the assembly, named after the first function.
+// Consumes the content of `code`.
+absl::StatusOr<std::string> CompileToObject(Code& code, absl::string_view suffix,
+                                            const std::string& dump_dir);
 
 }  // namespace kiln

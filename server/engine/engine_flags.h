@@ -2,10 +2,55 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <cstdlib>
+#include <filesystem>
+#include <string>
 
 #include "server/engine/engine_options.h"
 
 namespace kiln {
+
+// The path in an environment variable, followed by `rest`. Empty unless it is absolute.
+inline std::string PathFromEnvironment(const char* variable, const char* rest = "") {
+  const char* path = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
+  return path != nullptr && *path == '/' ? std::string(path) + rest : "";
+}
+
+// The commands use the disk unless told not to. The engine's own defaults never do.
+inline void AddDiskFlags(CLI::App& group, CpuOptions& options) {
+  DiskCacheOptions& cache = options.cache;
+  cache.folder = PathFromEnvironment("XDG_CACHE_HOME", "/graphkiln");
+  if (cache.folder.empty()) cache.folder = PathFromEnvironment("HOME", "/.cache/graphkiln");
+  CLI::Option* folder =
+      group.add_option("--cache-dir", cache.folder, "Keep machine code here [~/.cache/graphkiln]")
+          ->type_name("DIR")
+          ->each([&cache](const std::string& /*folder*/) { cache.required = true; });
+  group
+      .add_option_function<int>(
+          "--cache-mb", [&cache](int megabytes) { cache.bytes = int64_t{megabytes} << 20; },
+          "The most machine code to keep there [64]")
+      ->type_name("N")
+      ->check(CLI::Range(0, 1 << 20).description(""));
+  group
+      .add_flag_callback(
+          "--no-cache", [&cache] { cache.folder.clear(); }, "Keep no machine code on disk")
+      ->excludes(folder);
+
+  options.spill_dir = PathFromEnvironment("TMPDIR");
+  if (std::error_code ignored; options.spill_dir.empty()) {
+    options.spill_dir = std::filesystem::exists("/var/tmp", ignored) ? "/var/tmp" : "/tmp";
+  }
+  CLI::Option* spill =
+      group
+          .add_option("--spill-dir", options.spill_dir,
+                      "Move weights here once they are packed [$TMPDIR or /var/tmp]")
+          ->type_name("DIR")
+          ->check(CLI::ExistingDirectory.description(""));
+  group
+      .add_flag_callback(
+          "--no-spill", [&options] { options.spill_dir.clear(); }, "Keep them in memory")
+      ->excludes(spill);
+}
 
 // Adds a group of flags that fill `options`, which must outlive the parse, and returns it. Inline,
 // so that the engine itself does not compile CLI11.
@@ -26,8 +71,13 @@ inline CLI::App* AddEngineFlags(CLI::App& app, EngineOptions& options) {
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false);
-  group->add_option("--dump", options.cpu.passes.dump_dir, "Write the IR after each pass here")
+  group
+      ->add_option("--dump", options.cpu.passes.dump_dir,
+                   "Write the IR after each pass, LLVM IR and assembly here")
       ->type_name("DIR");
+  group->add_flag("--perf-map", options.cpu.perf_map,
+                  "Name the kernels for perf, in /tmp/perf-PID.map");
+  AddDiskFlags(*group, options.cpu);
   group
       ->add_option("--allow-files", options.allow_files, "Let ops read and write under this folder")
       ->type_name("DIR")

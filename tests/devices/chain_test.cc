@@ -46,7 +46,7 @@ class EagerDevice final : public Device {
  private:
   WorkerPool pool_{2};
   ArenaPool arenas_{1};
-  KernelCache kernels_{HostTarget("").value(), Jit::Create(HostTarget("").value()).value()};
+  KernelCache kernels_{HostTarget("").value()};
 };
 
 TEST(ChainTest, EqualsTheInterpreterOnRandomGraphs) {

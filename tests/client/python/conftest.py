@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[3]
 os.environ["PYTHONPATH"] = os.pathsep.join(
     [str(ROOT / "client/python"), str(Path(__file__).parent)]
 )
+CACHE_HOME = tempfile.TemporaryDirectory(prefix="kiln-cache-")
+os.environ["XDG_CACHE_HOME"] = CACHE_HOME.name
 
 # Ray reads these when it is imported. The first keeps all of its servers on loopback.
 os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
