@@ -7,6 +7,8 @@
 //
 // A caller that finishes the whole job before a worker has woken withdraws it, so it never waits
 // for a thread that is asleep or descheduled and has contributed nothing.
+//
+// The mailbox is all that either side polls, so that few cache lines change cores for each job.
 #include "base/worker_pool.h"
 
 #include <immintrin.h>
@@ -26,18 +28,23 @@ namespace kiln {
 namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(200);
+constexpr auto kSelfishTime = std::chrono::microseconds(10);  // Covers the gap between kernels.
 constexpr int kCacheLine = 64;
 
-// Spins until `done`, or gives up and returns false.
+// Spins until `done`, or gives up and returns false. It soon lets any other thread have the core:
+// that may be the client, or the very thread that it waits for.
 bool SpinUntil(absl::FunctionRef<bool()> done) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
+  if (done()) return true;
+  const auto start = std::chrono::steady_clock::now();
+  while (true) {
     for (int i = 0; i < 32; ++i) {
       if (done()) return true;
       _mm_pause();
     }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kSpinTime) return false;
+    if (waited > kSelfishTime) std::this_thread::yield();
+  }
 }
 
 cpu_set_t SetOf(const std::vector<int>& cores) {
@@ -81,9 +88,11 @@ struct WorkerPool::Job {
     }
   }
 
+  // What a mailbox holds while its worker is busy with this job.
+  static void* Accepted(void* job) { return static_cast<char*>(job) + 1; }
+
   absl::FunctionRef<void(int64_t)> body;
   absl::FixedArray<Share, 16> shares;
-  alignas(kCacheLine) std::atomic<int> finished = 0;  // Workers that have let go of the job.
 };
 
 struct alignas(kCacheLine) WorkerPool::Worker {
@@ -91,7 +100,14 @@ struct alignas(kCacheLine) WorkerPool::Worker {
     if (asleep.load() && asleep.exchange(false)) asleep.notify_one();
   }
 
-  std::atomic<void*> mailbox = nullptr;  // Null when idle, a Job when posted, `this` when busy.
+  void Nudge() {
+    nudged = true;
+    Wake();
+  }
+
+  // Null when idle, a Job when posted, then Job::Accepted; `this` during a task.
+  std::atomic<void*> mailbox = nullptr;
+  std::atomic<bool> nudged = false;  // There may be a task, or the pool may be stopping.
   std::atomic<bool> asleep = false;
   int index = 0;
   std::thread thread;
@@ -129,7 +145,7 @@ WorkerPool::WorkerPool(int threads, const std::vector<int>& cores) {
 
 WorkerPool::~WorkerPool() {
   stopping_ = true;
-  for (auto& worker : workers_) worker->Wake();
+  for (auto& worker : workers_) worker->Nudge();
   for (auto& worker : workers_) worker->thread.join();
 }
 
@@ -154,13 +170,12 @@ void WorkerPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> bod
   }
   job.Drain(0);
 
-  int accepted = 0;
   for (Worker* worker : posted) {
     void* unread = &job;
-    if (!worker->mailbox.compare_exchange_strong(unread, nullptr)) ++accepted;
+    if (worker->mailbox == unread) worker->mailbox.compare_exchange_strong(unread, nullptr);
   }
-  while (!SpinUntil([&] { return job.finished.load(std::memory_order_acquire) == accepted; })) {
-    std::this_thread::yield();
+  for (const Worker* worker : posted) {
+    while (!SpinUntil([&] { return worker->mailbox != Job::Accepted(&job); })) continue;
   }
   callers_ -= arrivals;
 }
@@ -182,27 +197,23 @@ void WorkerPool::Offer(std::function<void()> task) {
     tasks_.push_back(std::move(task));
     ++queued_;
   }
-  for (auto& worker : workers_) worker->Wake();
+  for (auto& worker : workers_) worker->Nudge();
 }
 
 void WorkerPool::Work(Worker& worker) {
   const FlushDenormals flush;
   for (AwaitWork(worker); !stopping_; AwaitWork(worker)) {
     void* posted = worker.mailbox.load();
-    if (!worker.mailbox.compare_exchange_strong(posted, &worker)) continue;
-    if (posted == nullptr) {
-      RunOneTask(worker);
-      continue;
-    }
-    Job& job = *static_cast<Job*>(posted);
-    job.Drain(worker.index);
-    worker.mailbox = nullptr;  // First, so that the caller's next job finds this worker idle.
-    job.finished.fetch_add(1, std::memory_order_release);
+    Job* job = static_cast<Job*>(posted);  // Its caller may still withdraw and destroy it.
+    void* busy = job != nullptr ? Job::Accepted(job) : &worker;
+    if (!worker.mailbox.compare_exchange_strong(posted, busy)) continue;
+    job != nullptr ? job->Drain(worker.index) : RunOneTask(worker);
+    worker.mailbox.store(nullptr, std::memory_order_release);
   }
 }
 
 void WorkerPool::AwaitWork(Worker& worker) {
-  const auto has_work = [&] { return worker.mailbox != nullptr || queued_ > 0 || stopping_; };
+  const auto has_work = [&] { return worker.mailbox != nullptr || worker.nudged; };
   while (!SpinUntil(has_work)) {
     worker.asleep = true;
     if (!has_work()) worker.asleep.wait(true);
@@ -214,14 +225,15 @@ void WorkerPool::RunOneTask(Worker& worker) {
   std::function<void()> task;
   {
     absl::MutexLock lock(&mu_);
+    worker.nudged = false;
     if (!tasks_.empty()) {
       task = std::move(tasks_.front());
       tasks_.pop_front();
       --queued_;
     }
+    if (queued_ > 0 || stopping_) worker.nudged = true;
   }
   if (task) task();
-  worker.mailbox = nullptr;
 }
 
 }  // namespace kiln

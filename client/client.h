@@ -21,6 +21,8 @@ struct ClientOptions {
   int max_retries = 2;
   // Larger graphs and tensors travel in pieces of this size, which is at most 64 MiB.
   size_t chunk_bytes = size_t{1} << 20;
+  // Sends requests with gzip, which pays only on a slow network.
+  bool compress = false;
 };
 
 class Connection;

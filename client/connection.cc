@@ -22,8 +22,9 @@ ClientOptions Clamped(ClientOptions options) {
   return options;
 }
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, bool compress) {
   grpc::ChannelArguments arguments;
+  if (compress) arguments.SetCompressionAlgorithm(GRPC_COMPRESS_GZIP);
   arguments.SetMaxReceiveMessageSize(-1);
   // A web proxy named in the environment is not the way to a daemon.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -48,7 +49,7 @@ CallContext::CallContext(const Patience& patience)
 Connection::Connection(std::string address, const ClientOptions& options)
     : address_(std::move(address)),
       options_(Clamped(options)),
-      channel_(NewChannel(address_)),
+      channel_(NewChannel(address_, options.compress)),
       stub_(v1::Kiln::NewStub(channel_)) {}
 
 absl::Status Connection::AwaitReady(const Patience& patience) const {

@@ -1,7 +1,6 @@
 // The calling thread takes ready steps from the run's queue until none is left or under way. Only a
 // step that becomes ready while that thread is spoken for is offered to a pool. So a chain of steps
-// never changes threads, parallel steps use workers that their kernels would have used anyway, and
-// the run ends even if no worker ever comes.
+// never changes threads, and the run ends even if no worker ever comes.
 //
 // Host ops stay on the calling thread: most are too short to be worth handing over.
 //

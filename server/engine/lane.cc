@@ -15,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/cpu_quota.h"
 #include "base/status.h"
 #include "compiler/graph/device_name.h"
 #include "devices/interpreter_device.h"
@@ -108,13 +109,18 @@ struct Pools {
   std::shared_ptr<WorkerPool> clusters;
 };
 
+// Clusters have threads of their own, which call on the kernel pool as the run's thread does. So
+// the core of a thread that only waits for a cluster goes to that cluster's kernels.
 Pools NewPools(const Cores& cores, int threads) {
-  if (threads == 0) threads = static_cast<int>((cores.empty() ? AvailableCores() : cores).size());
-  auto kernels = std::make_shared<WorkerPool>(threads, cores);
-  if (cores.empty()) return {kernels, kernels};
+  if (threads == 0) {
+    const int available = static_cast<int>(AvailableCores().size());
+    threads = ThreadsWithin(CpuQuota(), cores.empty() ? available : static_cast<int>(cores.size()),
+                            available);
+  }
   // A pool leaves one core to its caller. While the run's own thread is away on another device's
   // cores, one more thread has to take its place on these.
-  return {kernels, std::make_shared<WorkerPool>(2, cores)};
+  return {std::make_shared<WorkerPool>(threads, cores),
+          std::make_shared<WorkerPool>(cores.empty() ? threads : 2, cores)};
 }
 
 absl::StatusOr<std::vector<std::unique_ptr<Device>>> NewDevices(

@@ -4,7 +4,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/cpu_quota.h"
 #include "base/status.h"
+#include "base/turnstile.h"
 #include "compiler/partition/instantiate.h"
 #include "server/engine/background.h"
 #include "server/engine/executor.h"
@@ -25,12 +27,23 @@ absl::Status RefuseHandles(const Routine& routine) {
   return absl::OkStatus();
 }
 
+// More runs at once than cores would only evict each other's data. Engines share it, as they share
+// the cores.
+Turnstile& RunTurnstile() {
+  static Turnstile* const turnstile = [] {
+    const int cores = static_cast<int>(AvailableCores().size());
+    return new Turnstile(ThreadsWithin(CpuQuota(), cores, cores), absl::Milliseconds(10));
+  }();
+  return *turnstile;
+}
+
 // Runs on background threads give way to the others.
 absl::Status ExecuteInTurn(Engine& engine, const Schedule& schedule, absl::Span<const Tensor> feeds,
                            const RunObserver& observer) {
   if (BackgroundThread::Current() == nullptr) {
     ++engine.counters().interactive_runs;
     const absl::Cleanup leave = [&] { --engine.counters().interactive_runs; };
+    const Turnstile::Turn turn(RunTurnstile());
     return Execute(schedule, feeds, observer);
   }
   RunObserver polite = observer;

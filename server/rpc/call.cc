@@ -19,12 +19,27 @@ grpc::Status Serve(Metrics& metrics, absl::string_view method,
 }
 
 CallWatch::CallWatch(const grpc::ServerContext& context)
-    : context_(context), deadline_(absl::FromChrono(context.deadline())) {}
+    : context_(context),
+      deadline_(absl::FromChrono(context.deadline())),
+      last_alive_(absl::Now()) {}
 
 absl::Status CallWatch::Check() {
   KILN_RETURN_IF_ERROR(CheckDeadline(deadline_));
   absl::MutexLock lock(&mu_);
-  return context_.IsCancelled() ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
+  if (context_.IsCancelled()) {
+    last_alive_ = absl::InfinitePast();
+    return absl::CancelledError("the call was cancelled");
+  }
+  last_alive_ = absl::Now();
+  return absl::OkStatus();
+}
+
+absl::Status CallWatch::Poll() {
+  if (absl::MutexLock lock(&mu_);
+      absl::AbsDuration(absl::Now() - last_alive_) < absl::Milliseconds(1)) {
+    return CheckDeadline(deadline_);
+  }
+  return Check();
 }
 
 }  // namespace kiln

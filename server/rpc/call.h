@@ -37,11 +37,15 @@ class CallWatch {
 
   // DEADLINE_EXCEEDED or CANCELLED once the call is over.
   absl::Status Check() ABSL_LOCKS_EXCLUDED(mu_);
+  // The same, but it may notice a cancellation a millisecond late, which spares a short call the
+  // cost of asking gRPC.
+  absl::Status Poll() ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   const grpc::ServerContext& context_;
   const absl::Time deadline_;
   absl::Mutex mu_;  // Asking polls the call's queue, on which gRPC allows few threads at once.
+  absl::Time last_alive_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace kiln

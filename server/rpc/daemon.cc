@@ -63,7 +63,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Engine& engine,
   KILN_ASSIGN_OR_RETURN(auto jobs, NewJobsService(engine, daemon->metrics_, options.state_dir));
   daemon->services_.push_back(std::move(jobs));
   if (!options.metrics.empty()) KILN_RETURN_IF_ERROR(daemon->ServeMetrics(options.metrics));
-  KILN_RETURN_IF_ERROR(daemon->ServeGrpc(options.listen));
+  KILN_RETURN_IF_ERROR(daemon->ServeGrpc(options.listen, options.compress));
   return daemon;
 }
 
@@ -86,7 +86,7 @@ absl::Status Daemon::ServeMetrics(const std::string& address) {
   return absl::OkStatus();
 }
 
-absl::Status Daemon::ServeGrpc(const std::string& address) {
+absl::Status Daemon::ServeGrpc(const std::string& address, bool compress) {
   const std::optional<std::string> socket = UnixSocketPath(address);
   HostPort bound;
   if (socket) {
@@ -105,6 +105,8 @@ absl::Status Daemon::ServeGrpc(const std::string& address) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
   builder.SetMaxReceiveMessageSize(std::numeric_limits<int>::max());
+  // For a level, gRPC picks among the algorithms that each client accepts.
+  if (compress) builder.SetDefaultCompressionLevel(GRPC_COMPRESS_LEVEL_LOW);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
   // Past this many idle threads, each call would pay for starting one.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);

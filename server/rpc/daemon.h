@@ -26,6 +26,7 @@ struct DaemonOptions {
   RegistryLimits graphs;
   RegistryLimits sessions;
   std::vector<std::string> allow_models;  // Folders to load models from, besides the engine's.
+  bool compress = false;                  // Responses, for the clients that accept that.
 };
 
 // An engine behind gRPC: our API, TensorFlow's MasterService, health and reflection, on one port.
@@ -52,7 +53,7 @@ class Daemon {
   explicit Daemon(const Engine& engine);
 
   absl::Status ServeMetrics(const std::string& address);
-  absl::Status ServeGrpc(const std::string& address);
+  absl::Status ServeGrpc(const std::string& address, bool compress);
 
   Metrics metrics_;
   std::vector<std::unique_ptr<grpc::Service>> services_;

@@ -1,5 +1,6 @@
 #include "server/rpc/daemon_command.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -34,6 +35,7 @@ void AddDaemonFlags(CLI::App& app, DaemonOptions& options) {
                  "Let clients load the models under this folder, and only read them")
       ->type_name("DIR")
       ->allow_extra_args(false);
+  app.add_flag("--compress", options.compress, "Send responses with gzip, for a slow network");
   const CLI::Range count(1, 1'000'000);
   app.add_option("--max-graphs", options.graphs.entries, "Registered graphs to keep")
       ->check(count)
@@ -63,11 +65,19 @@ void StopAtEndOfInput() {
   }).detach();
 }
 
+// By default, the memory of each large message goes back to the kernel, and faulting it in again
+// for the next costs more than the copies do.
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that glibc takes.
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
 absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonOptions& options,
                               bool is_private) {
   const sigset_t signals = BlockStopSignals();
   if (is_private) StopAtEndOfInput();
   std::signal(SIGPIPE, SIG_IGN);
+  KeepFreedMemory();
   KILN_ASSIGN_OR_RETURN(const auto engine, Engine::Create(engine_options));
   KILN_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(*engine, options));
   if (!options.metrics.empty()) {

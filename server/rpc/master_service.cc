@@ -9,8 +9,9 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "compiler/import/graph_def.h"
-#include "proto/master_service.grpc.pb.h"
+#include "proto/streaming/splice.h"
 #include "server/rpc/call.h"
+#include "server/rpc/cord_service.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/master_session.h"
 #include "server/rpc/services.h"
@@ -30,6 +31,11 @@ absl::Status UnknownSession(const std::string& handle) {
       absl::StrCat("session \"", handle,
                    "\" is unknown: it was closed or dropped as the least recently used, or the "
                    "daemon has restarted"));
+}
+
+absl::Status Answer(const absl::StatusOr<absl::Cord>& message, grpc::ByteBuffer& response) {
+  if (message.ok()) response = ToByteBuffer(*message);
+  return message.status();
 }
 
 // A client that loses its connection sends a request again under the same id. Refusing it keeps a
@@ -57,13 +63,25 @@ class RecentRequests {
   std::deque<int64_t> order_ ABSL_GUARDED_BY(mu_);
 };
 
-class MasterService final : public tensorflow::MasterService::Service {
+class MasterService final : public CordService<MasterService> {
  public:
   MasterService(Engine& engine, Metrics& metrics, RegistryLimits limits)
-      : engine_(engine), metrics_(metrics), sessions_(limits) {}
+      : engine_(engine), metrics_(metrics), sessions_(limits) {
+    Route("/tensorflow.MasterService/CreateSession", &MasterService::CreateSession);
+    Route("/tensorflow.MasterService/ExtendSession", &MasterService::ExtendSession);
+    Route("/tensorflow.MasterService/PartialRunSetup", &MasterService::PartialRunSetup);
+    Route("/tensorflow.MasterService/RunStep", &MasterService::RunStep);
+    Route("/tensorflow.MasterService/CloseSession", &MasterService::CloseSession);
+    Route("/tensorflow.MasterService/ListDevices", &MasterService::ListDevices);
+    Route("/tensorflow.MasterService/Reset", &MasterService::Reset);
+    Route("/tensorflow.MasterService/MakeCallable", &MasterService::MakeCallable);
+    Route("/tensorflow.MasterService/RunCallable", &MasterService::RunCallable);
+    Route("/tensorflow.MasterService/ReleaseCallable", &MasterService::ReleaseCallable);
+  }
 
+ private:
   grpc::Status CreateSession(ServerContext*, const proto::CreateSessionRequest* request,
-                             proto::CreateSessionResponse* response) override {
+                             proto::CreateSessionResponse* response) {
     return Handle("CreateSession", [&] {
       KILN_ASSIGN_OR_RETURN(OpGraph graph,
                             ImportGraphDef(std::move(*Take(request).mutable_graph_def())));
@@ -78,7 +96,7 @@ class MasterService final : public tensorflow::MasterService::Service {
   }
 
   grpc::Status ExtendSession(ServerContext*, const proto::ExtendSessionRequest* request,
-                             proto::ExtendSessionResponse* response) override {
+                             proto::ExtendSessionResponse* response) {
     return Handle("ExtendSession", [&] {
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
       KILN_ASSIGN_OR_RETURN(const int64_t version,
@@ -91,7 +109,7 @@ class MasterService final : public tensorflow::MasterService::Service {
   }
 
   grpc::Status PartialRunSetup(ServerContext*, const proto::PartialRunSetupRequest* request,
-                               proto::PartialRunSetupResponse* response) override {
+                               proto::PartialRunSetupResponse* response) {
     return Handle("PartialRunSetup", [&] {
       KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
@@ -102,22 +120,24 @@ class MasterService final : public tensorflow::MasterService::Service {
   }
 
   grpc::Status RunStep(ServerContext* context, const proto::RunStepRequest* request,
-                       proto::RunStepResponse* response) override {
+                       grpc::ByteBuffer* response) {
     const bool errors_in_body = request->store_errors_in_response_body();
     grpc::Status status = Handle("RunStep", [&] {
       KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
       CallWatch watch(*context);
-      return session->RunStep(Take(request), [&] { return watch.Check(); }, *response);
+      return Answer(session->RunStep(Take(request), [&] { return watch.Poll(); }), *response);
     });
-    if (!errors_in_body) return status;
-    response->set_status_code(status.error_code());
-    response->set_status_error_message(status.error_message());
+    if (status.ok() || !errors_in_body) return status;
+    proto::RunStepResponse failure;
+    failure.set_status_code(status.error_code());
+    failure.set_status_error_message(status.error_message());
+    *response = ToByteBuffer(Serialized(failure));
     return grpc::Status::OK;
   }
 
   grpc::Status CloseSession(ServerContext*, const proto::CloseSessionRequest* request,
-                            proto::CloseSessionResponse*) override {
+                            proto::CloseSessionResponse*) {
     return Handle("CloseSession", [&] {
       const std::shared_ptr<MasterSession> session = sessions_.Remove(request->session_handle());
       if (session == nullptr) return UnknownSession(request->session_handle());
@@ -127,7 +147,7 @@ class MasterService final : public tensorflow::MasterService::Service {
   }
 
   grpc::Status ListDevices(ServerContext*, const proto::ListDevicesRequest* request,
-                           proto::ListDevicesResponse* response) override {
+                           proto::ListDevicesResponse* response) {
     return Handle("ListDevices", [&] {
       if (!request->session_handle().empty()) {
         KILN_RETURN_IF_ERROR(Find(request->session_handle()).status());
@@ -143,8 +163,7 @@ class MasterService final : public tensorflow::MasterService::Service {
     });
   }
 
-  grpc::Status Reset(ServerContext*, const proto::ResetRequest* request,
-                     proto::ResetResponse*) override {
+  grpc::Status Reset(ServerContext*, const proto::ResetRequest* request, proto::ResetResponse*) {
     return Handle("Reset", [&] {
       for (const auto& session : sessions_.RemoveAll()) session->Close();
       if (request->container().empty()) engine_.shared_resources().Clear("");
@@ -155,7 +174,7 @@ class MasterService final : public tensorflow::MasterService::Service {
   }
 
   grpc::Status MakeCallable(ServerContext*, const proto::MakeCallableRequest* request,
-                            proto::MakeCallableResponse* response) override {
+                            proto::MakeCallableResponse* response) {
     return Handle("MakeCallable", [&] {
       KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
@@ -166,24 +185,23 @@ class MasterService final : public tensorflow::MasterService::Service {
   }
 
   grpc::Status RunCallable(ServerContext* context, const proto::RunCallableRequest* request,
-                           proto::RunCallableResponse* response) override {
+                           grpc::ByteBuffer* response) {
     return Handle("RunCallable", [&] {
       KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
       CallWatch watch(*context);
-      return session->RunCallable(Take(request), [&] { return watch.Check(); }, *response);
+      return Answer(session->RunCallable(Take(request), [&] { return watch.Poll(); }), *response);
     });
   }
 
   grpc::Status ReleaseCallable(ServerContext*, const proto::ReleaseCallableRequest* request,
-                               proto::ReleaseCallableResponse*) override {
+                               proto::ReleaseCallableResponse*) {
     return Handle("ReleaseCallable", [&] {
       KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
       return session->ReleaseCallable(request->handle());
     });
   }
 
- private:
   grpc::Status Handle(absl::string_view method, absl::FunctionRef<absl::Status()> body) {
     return Serve(metrics_, method, [&] { return WithNodeTag(body()); });
   }

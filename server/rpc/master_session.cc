@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "compiler/import/graph_def.h"
+#include "proto/streaming/splice.h"
 #include "proto/tensor_codec.h"
 #include "server/rpc/errors.h"
 #include "server/rpc/run_metadata.h"
@@ -60,14 +61,15 @@ absl::StatusOr<int64_t> MasterSession::Extend(proto::GraphDef&& nodes, int64_t c
   return ++version_;
 }
 
-absl::Status MasterSession::RunStep(proto::RunStepRequest&& request, const Interrupted& interrupted,
-                                    proto::RunStepResponse& response) {
+absl::StatusOr<absl::Cord> MasterSession::RunStep(proto::RunStepRequest&& request,
+                                                  const Interrupted& interrupted) {
   std::vector<std::string> names;
   std::vector<proto::TensorProto*> feeds;
   for (proto::NamedTensorProto& feed : *request.mutable_feed()) {
     names.push_back(feed.name());
     feeds.push_back(feed.mutable_tensor());
   }
+  proto::RunStepResponse response;
   std::vector<Tensor> results;
   if (request.partial_run_handle().empty()) {
     KILN_ASSIGN_OR_RETURN(const Callable callable, Prepare(std::move(names), request.fetch(),
@@ -76,12 +78,15 @@ absl::Status MasterSession::RunStep(proto::RunStepRequest&& request, const Inter
   } else {
     KILN_ASSIGN_OR_RETURN(results, ContinuePartialRun(request, names, feeds, interrupted));
   }
+  absl::Cord message = Serialized(response);
   for (int i = 0; i < request.fetch_size(); ++i) {
-    proto::NamedTensorProto& result = *response.add_tensor();
-    result.set_name(request.fetch(i));
-    EncodeTensor(results[i], *result.mutable_tensor());
+    using Named = proto::NamedTensorProto;
+    absl::Cord result = WithField({}, Named::kNameFieldNumber, absl::Cord(request.fetch(i)));
+    result = WithField(std::move(result), Named::kTensorFieldNumber, TensorCord(results[i]));
+    message = WithField(std::move(message), proto::RunStepResponse::kTensorFieldNumber,
+                        std::move(result));
   }
-  return absl::OkStatus();
+  return message;
 }
 
 absl::StatusOr<std::string> MasterSession::SetUpPartialRun(
@@ -150,9 +155,8 @@ absl::StatusOr<int64_t> MasterSession::MakeCallable(const proto::CallableOptions
   return next_handle_++;
 }
 
-absl::Status MasterSession::RunCallable(proto::RunCallableRequest&& request,
-                                        const Interrupted& interrupted,
-                                        proto::RunCallableResponse& response) {
+absl::StatusOr<absl::Cord> MasterSession::RunCallable(proto::RunCallableRequest&& request,
+                                                      const Interrupted& interrupted) {
   std::shared_ptr<const Callable> callable;
   {
     absl::MutexLock lock(&mu_);
@@ -162,10 +166,15 @@ absl::Status MasterSession::RunCallable(proto::RunCallableRequest&& request,
   }
   const std::vector<proto::TensorProto*> feeds(request.mutable_feed()->pointer_begin(),
                                                request.mutable_feed()->pointer_end());
+  proto::RunCallableResponse response;
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
                         Run(*callable, feeds, interrupted, *response.mutable_metadata()));
-  for (const Tensor& result : results) EncodeTensor(result, *response.add_fetch());
-  return absl::OkStatus();
+  absl::Cord message = Serialized(response);
+  for (const Tensor& result : results) {
+    message = WithField(std::move(message), proto::RunCallableResponse::kFetchFieldNumber,
+                        TensorCord(result));
+  }
+  return message;
 }
 
 absl::Status MasterSession::ReleaseCallable(int64_t handle) {

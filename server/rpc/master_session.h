@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "absl/synchronization/mutex.h"
 #include "proto/master.pb.h"
 #include "server/engine/partial_run.h"
@@ -34,8 +35,9 @@ class MasterSession {
   absl::StatusOr<int64_t> Extend(proto::GraphDef&& nodes, int64_t current_version)
       ABSL_LOCKS_EXCLUDED(extend_mu_);
 
-  absl::Status RunStep(proto::RunStepRequest&& request, const Interrupted& interrupted,
-                       proto::RunStepResponse& response);
+  // Returns a serialized RunStepResponse.
+  absl::StatusOr<absl::Cord> RunStep(proto::RunStepRequest&& request,
+                                     const Interrupted& interrupted);
 
   // Returns the handle for RunStep to continue it by.
   absl::StatusOr<std::string> SetUpPartialRun(const proto::PartialRunSetupRequest& request)
@@ -43,8 +45,9 @@ class MasterSession {
 
   absl::StatusOr<int64_t> MakeCallable(const proto::CallableOptions& options)
       ABSL_LOCKS_EXCLUDED(mu_);
-  absl::Status RunCallable(proto::RunCallableRequest&& request, const Interrupted& interrupted,
-                           proto::RunCallableResponse& response) ABSL_LOCKS_EXCLUDED(mu_);
+  // Returns a serialized RunCallableResponse.
+  absl::StatusOr<absl::Cord> RunCallable(proto::RunCallableRequest&& request,
+                                         const Interrupted& interrupted) ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status ReleaseCallable(int64_t handle) ABSL_LOCKS_EXCLUDED(mu_);
 
   // Cancels the steps that are running, and any that follow.

@@ -49,7 +49,7 @@ absl::Status RunPipeline::Handle(v1::PipelineRequest&& request) {
 absl::Status RunPipeline::Start(uint64_t id, v1::RunRequest&& request) {
   if (arriving_ != nullptr) Enqueue(std::move(arriving_));  // Fails, naming the feed it lacks.
   auto run = std::make_shared<StreamedRun>(
-      store_, id, [this](const v1::RunResponse& response) { return Send(response); });
+      store_, id, [this](const absl::Cord& response) { return Send(response); });
   {
     absl::MutexLock lock(&mu_);
     if (!unfinished_.emplace(id, run).second) {
@@ -117,7 +117,7 @@ void RunPipeline::End(const StreamedRun& run, const absl::Status& status) {
   Send(run.End(status));
 }
 
-bool RunPipeline::Send(const v1::RunResponse& response) {
+bool RunPipeline::Send(const absl::Cord& response) {
   absl::MutexLock lock(&send_mu_);
   return send_(response);
 }

@@ -45,7 +45,7 @@ class RunPipeline {
   RunPtr Dequeue() ABSL_LOCKS_EXCLUDED(mu_);  // Null once there will be no more.
   void Work();
   void End(const StreamedRun& run, const absl::Status& status) ABSL_LOCKS_EXCLUDED(mu_);
-  bool Send(const v1::RunResponse& response) ABSL_LOCKS_EXCLUDED(send_mu_);
+  bool Send(const absl::Cord& response) ABSL_LOCKS_EXCLUDED(send_mu_);
 
   bool HasRoom() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mu_) { return !waiting_.empty() || closed_; }

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "proto/streaming/chunks.h"
+#include "proto/streaming/splice.h"
 #include "server/rpc/errors.h"
 
 namespace kiln {
@@ -49,7 +50,7 @@ absl::Status StreamedRun::FindGraph(const v1::RunRequest& request,
     KILN_ASSIGN_OR_RETURN(graph_, store_.Register(request.graph_def()));
     v1::RunResponse response = NewResponse();
     *response.mutable_graph() = graph_->info();
-    return SendResponse(response);
+    return SendResponse(Serialized(response));
   }
   if (!request.has_graph_id()) return Invalid("expected a graph_id or a graph_def, got neither");
   GraphStore::Result found = store_.Find(request.graph_id());
@@ -116,33 +117,41 @@ absl::Status StreamedRun::Execute(const std::function<absl::Status()>& interrupt
 
 absl::Status StreamedRun::SendResult(const Fetched& fetched,
                                      const std::function<absl::Status()>& interrupted) {
-  v1::RunResponse response = NewResponse();
-  v1::Result& result = *response.mutable_result();
+  const auto send = [&](int field, absl::Cord event) {
+    return SendResponse(WithField(Serialized(NewResponse()), field, std::move(event)));
+  };
+  v1::Result result;
   result.set_index(fetched.index);
   result.set_name(spec_.fetches[fetched.index]);
   result.set_device(Print(store_.engine().devices()[fetched.device]));
   result.set_cluster(fetched.cluster);
+  if (TensorContentBytes(fetched.value) <= chunk_bytes_) {
+    return send(
+        v1::RunResponse::kResultFieldNumber,
+        WithField(Serialized(result), v1::Result::kTensorFieldNumber, TensorCord(fetched.value)));
+  }
   EncodeHead(fetched.value, chunk_bytes_, result);
-  KILN_RETURN_IF_ERROR(SendResponse(response));
-  if (result.content_bytes() == 0) return absl::OkStatus();
-  return ForEachChunk(fetched.value, chunk_bytes_, [&](absl::string_view chunk) {
+  KILN_RETURN_IF_ERROR(send(v1::RunResponse::kResultFieldNumber, Serialized(result)));
+  const absl::Cord content = ContentCord(fetched.value);
+  for (size_t offset = 0; offset < content.size(); offset += chunk_bytes_) {
     KILN_RETURN_IF_ERROR(interrupted());
-    response.set_content(chunk.data(), chunk.size());
-    return SendResponse(response);
-  });
+    KILN_RETURN_IF_ERROR(
+        send(v1::RunResponse::kContentFieldNumber, content.Subcord(offset, chunk_bytes_)));
+  }
+  return absl::OkStatus();
 }
 
-v1::RunResponse StreamedRun::End(const absl::Status& status) const {
+absl::Cord StreamedRun::End(const absl::Status& status) const {
   v1::RunResponse response = NewResponse();
   v1::RunEnd& end = *response.mutable_end();
   end.set_code(status.raw_code());
   end.set_message(ErrorText(status));
   end.set_node(BlamedNode(status).value_or(""));
   end.set_unknown_graph(graph_is_unknown_);
-  return response;
+  return Serialized(response);
 }
 
-absl::Status StreamedRun::SendResponse(const v1::RunResponse& response) {
+absl::Status StreamedRun::SendResponse(const absl::Cord& response) {
   return send_(response) ? absl::OkStatus() : absl::CancelledError("the call was cancelled");
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/cord.h"
 #include "absl/time/time.h"
 #include "proto/kiln.pb.h"
 #include "proto/tensor_codec.h"
@@ -21,8 +22,8 @@ namespace kiln {
 // thread at a time may do so, and any may call Cancel.
 class StreamedRun {
  public:
-  // Writes one response, or returns false if the call is over.
-  using Send = std::function<bool(const v1::RunResponse&)>;
+  // Writes one serialized RunResponse, or returns false if the call is over.
+  using Send = std::function<bool(const absl::Cord&)>;
 
   StreamedRun(GraphStore& store, uint64_t id, Send send);
 
@@ -32,7 +33,7 @@ class StreamedRun {
   absl::Status AddContent(absl::string_view piece);
   // Sends each result as it appears. An error from `interrupted` ends the run with it.
   absl::Status Execute(const std::function<absl::Status()>& interrupted);
-  v1::RunResponse End(const absl::Status& status) const;
+  absl::Cord End(const absl::Status& status) const;
 
   void Cancel() { cancelled_ = true; }
 
@@ -51,7 +52,7 @@ class StreamedRun {
   absl::Status AcceptFeed(v1::Feed& feed, TensorDecoder& decoder);
   absl::Status AppendTo(AwaitedFeed& feed, absl::string_view piece);
   absl::Status SendResult(const Fetched& fetched, const std::function<absl::Status()>& interrupted);
-  absl::Status SendResponse(const v1::RunResponse& response);
+  absl::Status SendResponse(const absl::Cord& response);
   v1::RunResponse NewResponse() const;
 
   GraphStore& store_;

@@ -2,8 +2,10 @@
 #include <thread>
 #include <vector>
 
+#include "absl/synchronization/blocking_counter.h"
 #include "absl/synchronization/notification.h"
 #include "base/lru_cache.h"
+#include "base/turnstile.h"
 #include "base/worker_pool.h"
 #include "tests/support/status_matchers.h"
 
@@ -36,6 +38,43 @@ TEST(WorkerPoolTest, FinishesWhileItsWorkerIsOccupied) {
   pool.ParallelFor(10, [&](int64_t i) { sum += i; });
   release.Notify();
   EXPECT_EQ(sum, 45);
+}
+
+TEST(WorkerPoolTest, RunsEveryOfferBetweenJobs) {
+  constexpr int kOffers = 500;
+  absl::BlockingCounter left(kOffers);
+  WorkerPool pool(3);
+  std::atomic<int> visits = 0;
+  for (int i = 0; i < kOffers; ++i) {
+    pool.Offer([&] { left.DecrementCount(); });
+    pool.ParallelFor(4, [&](int64_t) { ++visits; });
+  }
+  left.Wait();
+  EXPECT_EQ(visits, 4 * kOffers);
+}
+
+TEST(TurnstileTest, AdmitsNoMoreThanItsWidth) {
+  Turnstile turnstile(2, absl::InfiniteDuration());
+  std::atomic<int> inside = 0;
+  std::vector<std::jthread> threads(6);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 50; ++i) {
+        const Turnstile::Turn turn(turnstile);
+        EXPECT_LE(++inside, 2);
+        std::this_thread::yield();
+        --inside;
+      }
+    });
+  }
+}
+
+TEST(TurnstileTest, StopsCountingATurnThatLasts) {
+  Turnstile turnstile(1, absl::Milliseconds(1));
+  const Turnstile::Turn endless(turnstile);
+  int turns = 0;
+  for (; turns < 3; ++turns) const Turnstile::Turn turn(turnstile);
+  EXPECT_EQ(turns, 3);
 }
 
 using Cache = LruCache<int, int>;

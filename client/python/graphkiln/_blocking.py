@@ -119,6 +119,7 @@ class Client:
 
     It connects on first use and after a break, waiting up to `connect_timeout` seconds. A run that
     changes nothing is repeated up to `max_retries` times if the break comes before any result.
+    With `compress`, requests go with gzip, which pays only on a slow network.
     """
 
     def __init__(
@@ -127,9 +128,10 @@ class Client:
         *,
         connect_timeout: float = 5,
         max_retries: int = 2,
+        compress: bool = False,
     ) -> None:
         self._inner = _BlockingClient(
-            address, connect_timeout=connect_timeout, max_retries=max_retries
+            address, connect_timeout=connect_timeout, max_retries=max_retries, compress=compress
         )
         self.jobs = Jobs(self._inner.jobs)
 

@@ -113,9 +113,10 @@ class AsyncStream(Generic[T]):
 class Transport(abc.ABC):
     """The connection to one daemon, made on first use and again after it is lost."""
 
-    def __init__(self, address: str, connect_timeout: float) -> None:
+    def __init__(self, address: str, connect_timeout: float, compress: bool) -> None:
         self.address = address
         self._connect_timeout = connect_timeout
+        self._compression = grpc.Compression.Gzip if compress else None
         self._connected = False
         self._closed = False
         self._channel: Any = None
@@ -224,12 +225,12 @@ class Transport(abc.ABC):
 
 
 class BlockingTransport(Transport):
-    def __init__(self, address: str, connect_timeout: float) -> None:
-        super().__init__(address, connect_timeout)
+    def __init__(self, address: str, connect_timeout: float, compress: bool) -> None:
+        super().__init__(address, connect_timeout, compress)
         self._channel = self._open_channel()  # Now, so that threads do not race to.
 
     def _open_channel(self) -> Any:
-        return grpc.insecure_channel(self.address, _CHANNEL_OPTIONS)
+        return grpc.insecure_channel(self.address, _CHANNEL_OPTIONS, self._compression)
 
     async def _close_channel(self) -> None:
         self._channel.close()
@@ -252,7 +253,7 @@ class BlockingTransport(Transport):
 
 class AsyncioTransport(Transport):
     def _open_channel(self) -> Any:
-        return grpc.aio.insecure_channel(self.address, _CHANNEL_OPTIONS)
+        return grpc.aio.insecure_channel(self.address, _CHANNEL_OPTIONS, self._compression)
 
     async def _close_channel(self) -> None:
         await self._channel.close()

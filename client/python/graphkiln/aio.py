@@ -37,14 +37,20 @@ class Client:
 
     It connects on first use and after a break, waiting up to `connect_timeout` seconds. A run that
     changes nothing is repeated up to `max_retries` times if the break comes before any result.
+    With `compress`, requests go with gzip, which pays only on a slow network.
     """
 
     _new_transport: type[Transport] = AsyncioTransport
 
     def __init__(
-        self, address: str = DEFAULT_ADDRESS, *, connect_timeout: float = 5, max_retries: int = 2
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        connect_timeout: float = 5,
+        max_retries: int = 2,
+        compress: bool = False,
     ) -> None:
-        self._transport = self._new_transport(address, connect_timeout)
+        self._transport = self._new_transport(address, connect_timeout, compress)
         self._max_retries = max_retries
         self._remotes: weakref.WeakKeyDictionary[Graph, Remote] = weakref.WeakKeyDictionary()
         self.jobs = Jobs(self._transport, max_retries)

@@ -26,6 +26,12 @@ def test_results_stream_before_the_run_ends(client):
         assert (first.name, first.value, first.device) == ("early", -2, "/device:CPU:1")
 
 
+def test_both_sides_may_compress(start_daemon):
+    x = np.arange(400_000, dtype=np.float32)
+    with graphkiln.Client(start_daemon("--compress").address, compress=True) as client:
+        np.testing.assert_array_equal(client.run(ECHO, {"x": x}, "y")["y"], x)
+
+
 def test_another_thread_may_cancel(client):
     stream = client.stream(ENDLESS, {"x": 0}, ["never", "early"])
     next(stream)
