@@ -1,10 +1,11 @@
+#include "cli/profile.h"
+
 #include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 
 #include "absl/strings/str_format.h"
-#include "cli/profile.h"
 #include "cli/timeline.h"
 #include "tests/cli/cli_fixture.h"
 
@@ -29,7 +30,8 @@ std::string Halves(const std::string& name, const std::vector<int>& dims) {
   for (int extent : dims) absl::StrAppend(&shape, "dim { size: ", extent, " } ");
   return NodeText(name, "Const", "",
                   R"(attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 0.5 )"
-                  "tensor_shape { " + shape + "} } } }");
+                  "tensor_shape { " +
+                      shape + "} } } }");
 }
 
 std::string Convolution(const std::string& name, const std::string& inputs) {
@@ -124,8 +126,7 @@ TEST_F(ProfileTest, TracesEachDeviceInNestedSlices) {
     if (event["name"] == "process_name") processes[event["pid"]] = event["args"]["name"];
     if (event["ph"] == "X") slices[event["pid"]].push_back(event);
   }
-  EXPECT_THAT(processes,
-              ElementsAre(std::pair(1, "/device:CPU:0"), std::pair(2, "/device:CPU:1")));
+  EXPECT_THAT(processes, ElementsAre(std::pair(1, "/device:CPU:0"), std::pair(2, "/device:CPU:1")));
   const auto end = [](const Json& slice) {
     return slice["ts"].get<double>() + slice["dur"].get<double>();
   };
@@ -160,7 +161,8 @@ TEST(TimelineTest, KeepsOnlyTheStartOfALongRun) {
   const Origin node = graph.Add({.name = "a\"b", .op = "Neg"}).value();
   Timeline timeline(/*max_slices=*/2);
   const auto add = [&](Activity::Kind kind, const char* name, int start, int end) {
-    const KernelEvent event{name, {&node, 1}, absl::FromUnixMicros(start), absl::FromUnixMicros(end)};
+    const KernelEvent event{
+        name, {&node, 1}, absl::FromUnixMicros(start), absl::FromUnixMicros(end)};
     timeline.Add({kind, graph, "f", 0, event});
   };
   for (int turn = 0; turn < 5; ++turn) add(Activity::Kind::kKernel, "turn", turn, turn + 1);

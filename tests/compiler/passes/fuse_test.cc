@@ -100,7 +100,8 @@ TEST(MemoryPlanTest, KeepsLiveBuffersApartAmongManyGaps) {
     absl::StrAppend(&text, name, " = ", value, "\n");
     last = name;
   };
-  for (int i = 1; i < kValues; i += 2) append(absl::StrCat("a", i), absl::StrCat("add ", last, " v", i));
+  for (int i = 1; i < kValues; i += 2)
+    append(absl::StrCat("a", i), absl::StrCat("add ", last, " v", i));
   for (int i = kValues; i > 0; i -= 2) {
     append(absl::StrCat("b", i), absl::StrCat("concat ", last, " w0 axes=[0]"));
     append(absl::StrCat("c", i), absl::StrCat("neg ", last));
@@ -112,11 +113,13 @@ TEST(MemoryPlanTest, KeepsLiveBuffersApartAmongManyGaps) {
 
   std::vector<NodeId> writers(plan.arena_bytes, -1);  // The last of each byte.
   const auto bytes_of = [&](NodeId buffer) {
-    return absl::MakeSpan(writers).subspan(plan.offsets.at(buffer), schedule.graph[buffer].type.bytes());
+    return absl::MakeSpan(writers).subspan(plan.offsets.at(buffer),
+                                           schedule.graph[buffer].type.bytes());
   };
   for (const Action& step : schedule.steps) {
     for (const Kernel& kernel : kiln::KernelsOf(step)) {
-      if (plan.offsets.contains(kernel.output())) std::ranges::fill(bytes_of(kernel.output()), kernel.output());
+      if (plan.offsets.contains(kernel.output()))
+        std::ranges::fill(bytes_of(kernel.output()), kernel.output());
       for (const Access& access : kernel.accesses) {
         if (!plan.offsets.contains(access.buffer)) continue;
         ASSERT_THAT(bytes_of(access.buffer), testing::Each(access.buffer));

@@ -176,12 +176,17 @@ TEST_F(WholeLoopTest, AWideProductIsTheSameOnAnyNumberOfThreads) {
     h = Placeholder()
     u = Placeholder()
     n = Placeholder()
-    loop = While(zero, h, u, n) cond=@More body=@Step)", DType::kF64);
+    loop = While(zero, h, u, n) cond=@More body=@Step)",
+                                   DType::kF64);
   const std::vector<Tensor> feeds = {RandomTensor({DType::kF64, {2, 810}}, random_),
                                      RandomTensor({DType::kF64, {810, 810}}, random_),
                                      MakeTensor(DType::kF64, {}, {2})};
   const auto run = [&](Engine& engine) {
-    return Session(engine, graph).Prepare({{"h", "u", "n"}, {"loop:1"}}).value()->Fetch(feeds).value()[0];
+    return Session(engine, graph)
+        .Prepare({{"h", "u", "n"}, {"loop:1"}})
+        .value()
+        ->Fetch(feeds)
+        .value()[0];
   };
   const Tensor alone = run(*Engine::Create({.threads = 1}).value());
   EXPECT_TRUE(Near(alone, run(*interpreted_), 1e-8));
