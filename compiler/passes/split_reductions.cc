@@ -16,8 +16,9 @@ struct BlockSizes {
 // drifts sooner.
 BlockSizes SizesFor(Prim combiner, Value x, DimSpan axes) {
   const bool along_memory = NumElements(DimSpan(x.dims()).subspan(axes.back() + 1)) == 1;
-  const bool drifts = combiner == Prim::kAdd && x.dtype() == DType::kF32 && !along_memory;
-  return drifts ? BlockSizes{512, 256, 16} : BlockSizes{16384, 4096, 64};
+  const bool drifts = combiner == Prim::kAdd && IsFloat(x.dtype());
+  if (!drifts) return {16384, 4096, 64};
+  return along_memory ? BlockSizes{8192, 4096, 64} : BlockSizes{512, 256, 16};
 }
 
 // A block that divides the reduced axes evenly, so that each block is a view of the operand.

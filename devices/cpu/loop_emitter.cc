@@ -24,6 +24,7 @@ namespace {
 
 constexpr int kWord = sizeof(int64_t);
 constexpr int kSlidingRows = 4;
+constexpr int kTermsInRun = 16;
 
 size_t IndexCount(const Instruction& instruction) {
   return instruction.operands.size() - (instruction.prim == Prim::kScatter ? 1 : 0);
@@ -272,28 +273,44 @@ class LoopEmitter {
                : Combine(anchor, total, Evaluate(term, at));
   }
 
-  // Calls `each` after every step, with the running total in `at`. Returns the last total.
+  // Calls `each` after every step, with the running total. Returns the last total.
   Expr Accumulate(const Instruction& anchor, Point outside,
-                  absl::FunctionRef<void(Point& at, Expr total)> each) {
+                  absl::FunctionRef<void(Point& at, const Local& total)> each) {
     const Local total(Identity(anchor));
     ForEachReduced(std::move(outside), [&](Point at) {
       const Expr next = AddTerm(anchor, *total, at);
       total.Set(at.across_reduced && at.mask.is_set() ? Select(at.mask, next, *total) : next);
-      each(at, next);
+      each(at, total);
     });
     return *total;
   }
 
+  // A float sum is made of short runs, which keeps it as accurate as a pairwise one.
+  Expr Total(const Instruction& anchor, Point outside) {
+    if (anchor.combiner != Prim::kAdd || !IsFloat(anchor.dtype)) {
+      return Accumulate(anchor, std::move(outside), [](Point&, const Local&) {});
+    }
+    const Local earlier(Identity(anchor));
+    const Local left(code_.Int(kTermsInRun));
+    const Expr last = Accumulate(anchor, std::move(outside), [&](Point&, const Local& run) {
+      left.Set(*left - 1);
+      code_.If(Eq(*left, 0), [&] {
+        earlier.Set(Combine(anchor, *earlier, *run));
+        run.Set(Identity(anchor));
+        left.Set(code_.Int(kTermsInRun));
+      });
+    });
+    return Combine(anchor, *earlier, last);
+  }
+
   Expr Reduce(const Instruction& anchor, const Point& at) {
-    const auto nothing = [](Point&, Expr) {};
-    if (!family_.reduces_across_lanes)
-      return Accumulate(anchor, {at.row, at.column, at.mask}, nothing);
+    if (!family_.reduces_across_lanes) return Total(anchor, {at.row, at.column, at.mask});
 
     const int size = SizeOf(anchor.dtype);
     const Expr totals = code_.StackAddress(lanes_ * size);
     code_.Store(code_.Bits(anchor.dtype, lanes_, 0), totals);
     code_.Repeat(Native(Prim::kMin, columns_ - at.column, lanes_), [&](Expr lane) {
-      Expr total = Accumulate(anchor, {at.row, at.column + lane, {}, {}, true}, nothing);
+      Expr total = Total(anchor, {at.row, at.column + lane, {}, {}, true});
       for (int half = lanes_ / 2; half > 0; half /= 2) {
         total = Combine(anchor, LanesOf(total, 0, half), LanesOf(total, half, half));
       }
@@ -307,8 +324,8 @@ class LoopEmitter {
   void EmitResults(Point at) {
     const Instruction* anchor = FindAnchor(body_);
     if (anchor == nullptr || anchor->prim != Prim::kScan) return Store(at);
-    Accumulate(*anchor, std::move(at), [&](Point& step, Expr total) {
-      step.values[anchor - body_.data()] = total;
+    Accumulate(*anchor, std::move(at), [&](Point& step, const Local& total) {
+      step.values[anchor - body_.data()] = *total;
       Store(step);
     });
   }

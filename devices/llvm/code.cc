@@ -2,11 +2,9 @@
 
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -365,27 +363,6 @@ void TransposeSquare(absl::Span<Expr> lines) {
       lines[i + half] = Shuffle(a, lines[i + half], lower);
     }
   }
-}
-
-Expr TimesPowerOfTwo(Expr x, Expr n) {
-  constexpr int kLanes = 16;
-  if (x.code->target().Lanes(DType::kF32) != kLanes || x.lanes < kLanes) {
-    // 2^n may be out of range when the result is not, so it is applied in two halves.
-    const Expr exponent = Reinterpret(n + 0x1.8p23, DType::kI32) - 0x4b400000;
-    const Expr half = exponent >> 1;
-    return x * Reinterpret((half + 127) << 23, DType::kF32) *
-           Reinterpret((exponent - half + 127) << 23, DType::kF32);
-  }
-  if (const int half = x.lanes / 2; x.lanes > kLanes) {
-    std::vector<int> all(x.lanes);
-    std::iota(all.begin(), all.end(), 0);
-    const Expr low = TimesPowerOfTwo(LanesOf(x, 0, half), LanesOf(n, 0, half));
-    return Shuffle(low, TimesPowerOfTwo(LanesOf(x, half, half), LanesOf(n, half, half)), all);
-  }
-  llvm::IRBuilder<>& ir = Ir(x);
-  return Like(x, ir.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512, {},
-                                    {x.value, n.value, x.value, /*all lanes*/ ir.getInt16(-1),
-                                     /*current rounding*/ ir.getInt32(4)}));
 }
 
 }  // namespace kiln

@@ -124,8 +124,6 @@ Expr Shuffle(Expr a, Expr b, absl::Span<const int> picks);
 Expr LanesOf(Expr x, int first, int count);
 // Of as many vectors as each has lanes.
 void TransposeSquare(absl::Span<Expr> lines);
-// x * 2^n for float32, where n is whole and within 150 of 0.
-Expr TimesPowerOfTwo(Expr x, Expr n);
 
 inline Expr operator-(Expr x) { return Native(Prim::kNeg, x); }
 inline Expr Abs(Expr x) { return Native(Prim::kAbs, x); }

@@ -27,18 +27,21 @@ Expr Polynomial(Expr x, absl::Span<const double> coefficients) {
 Expr BitsOf(Expr x) { return Reinterpret(x, DType::kI32); }
 Expr FloatOf(Expr bits) { return Reinterpret(bits, DType::kF32); }
 
-// For |r| <= ln 2 / 2.
+// For |r| <= 0.7.
 constexpr double kExp[] = {
-    1, 1, 0.49999997, 0.166665435, 0.0416672006, 0.00836653821, 0.00138825178};
+    1, 1, 0.500000358, 0.166666105, 0.0416610762, 0.00833621155, 0.00141083694, 0.000196067995};
 
 Expr SmallExpm1(Expr r) { return Fma(Polynomial(r, absl::MakeSpan(kExp).subspan(2)), r * r, r); }
 
-// exp(x) = 2^n * exp(x - n ln 2).
+// exp(x) = 2^n * exp(x - n ln 2). Taking n a little nearer to zero than x / ln 2 keeps 2^n in range
+// wherever the result is, so that it can be written as bits.
 Expr Exp(Expr x) {
-  constexpr double kRounder = 0x1.8p23;  // Adding it leaves no fraction.
+  constexpr double kRounder =
+      0x1.8p23 + 127;  // Adding it leaves a biased exponent in the low bits.
   x = Clamp(x, -88, 89);
-  const Expr n = Fma(x, std::numbers::log2e, kRounder) - kRounder;
-  return TimesPowerOfTwo(Polynomial(Fma(n, -kLn2Low, Fma(n, -kLn2High, x)), kExp), n);
+  const Expr biased = Fma(x, 0.996 * std::numbers::log2e, kRounder);
+  const Expr n = biased - kRounder;
+  return Polynomial(Fma(n, -kLn2Low, Fma(n, -kLn2High, x)), kExp) * FloatOf(BitsOf(biased) << 23);
 }
 
 Expr Expm1(Expr x) { return Select(Abs(x) < 0.3465, SmallExpm1(x), Exp(x) - 1); }

@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <cmath>
+#include <limits>
+#include <random>
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/formula.h"
@@ -91,18 +94,37 @@ TEST_P(LargeShapeTest, TransposedOperandsAreTurnedInSquares) {
   }
 }
 
-TEST_P(LargeShapeTest, LongSumsStayAccurate) {
-  for (const Dims& dims : {Dims{1'000'003, 1}, Dims{40'000, 5}}) {
-    Network net;
-    EXPECT_TRUE(net.Agrees(*device_, ReduceSum(Abs(net.Input(dims)), {0}), 2e-6));
+// As NumPy does it, but with one running total for each run of 16.
+float PairwiseSum(const float* terms, int64_t count, int64_t step) {
+  if (count > 16) {
+    const int64_t half = count / 2;
+    return PairwiseSum(terms, half, step) + PairwiseSum(terms + half * step, count - half, step);
   }
+  float sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += terms[i * step];
+  return sum;
 }
 
-TEST_P(LargeShapeTest, ASumOfEqualTermsDoesNotDrift) {
-  for (const Dims& axes : {Dims{0}, Dims{0, 1}}) {
+// Equal terms are the worst case, since each rounding goes the same way.
+TEST_P(LargeShapeTest, LongSumsAreAsAccurateAsPairwiseOnes) {
+  for (const Dims& dims : {Dims{8000, 1}, Dims{3'000'017, 1}, Dims{500, 9}, Dims{200'000, 5}}) {
     Network net;
-    const Value x = BroadcastTo(net.Input({}) * 0 + 0.1, {1'000'000, 2});
-    EXPECT_TRUE(net.Agrees(*device_, ReduceSum(x, axes), 1e-5));
+    const Graph graph = net.Finish(ReduceSum(net.Input(dims), {0}));
+    auto* terms = reinterpret_cast<float*>(net.args()[0].mutable_data());
+    std::mt19937 random(3);
+    double ours = 0;
+    double pairwise = 0;
+    for (const float spread : {0.F, 0.F, 0.F, 0.F, 0.F, 0.F, 0.01F, 1.F}) {
+      const float least = std::uniform_real_distribution(0.05F, 9.F)(random);
+      std::uniform_real_distribution term(least, least + spread);
+      std::generate_n(terms, dims[0] * dims[1], [&] { return term(random); });
+      double exact = 0;
+      for (int64_t i = 0; i < dims[0]; ++i) exact += terms[i * dims[1]];
+      const double sum = RunOn(*device_, graph, net.args()).value()[0].DoubleAt(0);
+      ours = std::max(ours, std::abs(sum / exact - 1));
+      pairwise = std::max(pairwise, std::abs(PairwiseSum(terms, dims[0], dims[1]) / exact - 1));
+    }
+    EXPECT_LE(ours, pairwise + 2 * std::numeric_limits<float>::epsilon()) << Print(dims);
   }
 }
 
