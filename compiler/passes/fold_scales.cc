@@ -20,6 +20,9 @@ namespace {
 // Of interpreting one scale. A batch norm's takes a few dozen for each channel.
 constexpr double kMaxOperations = 1 << 20;
 
+// A larger scale could overflow the weights, and turn terms that cancel into NaN.
+constexpr double kMaxScale = 0x1p40;
+
 bool Shifts(Prim prim) { return prim == Prim::kAdd || prim == Prim::kSub; }
 
 struct Scaled {
@@ -63,15 +66,35 @@ std::optional<Value> PerChannel(Value x) {
   return Reshape(source, {channels});
 }
 
+// The nodes that reach a rounding or a test for equality through arithmetic alone. There, as in
+// floor(counts . weights / 7), an error in the last place becomes one of a whole unit.
+std::vector<bool> FindRounded(const Graph& graph) {
+  std::vector<bool> rounded(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    const Node& node = graph[id];
+    const auto is = [&](auto... prims) { return ((node.prim == prims) || ...); };
+    if (is(Prim::kFloor, Prim::kCeil, Prim::kRound, Prim::kRem, Prim::kEq, Prim::kNe) ||
+        (is(Prim::kConvert) && !IsFloat(node.type.dtype)) ||
+        (rounded[id] && is(Prim::kAdd, Prim::kSub, Prim::kMul, Prim::kDiv, Prim::kReshape))) {
+      for (NodeId input : node.inputs) rounded[input] = true;
+    }
+  }
+  return rounded;
+}
+
 class ScaleFolder {
  public:
   explicit ScaleFolder(const Graph& graph)
-      : graph_(graph), constant_(FindConstants(graph)), users_(graph.Users()) {
+      : graph_(graph),
+        constant_(FindConstants(graph)),
+        rounded_(FindRounded(graph)),
+        users_(graph.Users()) {
     for (NodeId id : graph.results()) users_[id].push_back(id);
   }
 
   Value operator()(Value x, NodeId id) {
-    const std::optional<Scaled> chain = x.rank() > 0 ? Extend(x, id) : std::nullopt;
+    const std::optional<Scaled> chain =
+        x.rank() > 0 && !rounded_[id] ? Extend(x, id) : std::nullopt;
     if (!chain) return x;
     // With a second reader, scaled weights would mean a second product.
     if (users_[id].size() == 1) chains_.emplace(id, *chain);
@@ -111,25 +134,40 @@ class ScaleFolder {
     const std::optional<Value> constant = PerChannel(x.input(1 - side));
     if (!constant) return std::nullopt;
     Scaled chain = it->second;
-    // A batch norm shifts once after its scale. A further shift may be a guard such as 1e-9, which
-    // adding it to the first would round away.
-    if (Shifts(node.prim) && chain.ends_in_shift && chain.scale.is_set()) return std::nullopt;
+    if (Shifts(node.prim) && chain.shift.is_set() && MayBeAGuard(*constant, chain)) {
+      return std::nullopt;
+    }
     chain.Append(node.prim, *constant);
-    if (!Shifts(node.prim) && !IsKnownFinite(chain.scale)) return std::nullopt;
+    if (!Shifts(node.prim) && !IsKnownModerate(chain.scale)) return std::nullopt;
     return chain;
   }
 
-  // An infinite scale would turn terms that cancel into NaN.
-  bool IsKnownFinite(Value scale) {
-    if (!interpreter_) interpreter_.emplace(scale.builder().graph());
-    if (interpreter_->OperationsFor(scale.id()) > kMaxOperations) return false;
-    const absl::StatusOr<Tensor> values = interpreter_->ValueOf(scale.id());
-    return values.ok() &&
-           std::ranges::all_of(values->ToDoubles(), [](double x) { return std::isfinite(x); });
+  // Adding a guard such as 1e-9 to an earlier shift would round it away. A batch norm's shifts
+  // differ between channels, and only one of them follows its scale.
+  bool MayBeAGuard(Value shift, const Scaled& chain) {
+    if (chain.ends_in_shift && chain.scale.is_set()) return true;
+    const std::vector<double> values = ValuesOf(shift);
+    return values.empty() ||
+           (values[0] != 0 && std::ranges::count(values, values[0]) == std::ssize(values));
+  }
+
+  bool IsKnownModerate(Value scale) {
+    const std::vector<double> values = ValuesOf(scale);
+    return !values.empty() &&
+           std::ranges::all_of(values, [](double x) { return std::abs(x) <= kMaxScale; });
+  }
+
+  // Empty if they take long to compute.
+  std::vector<double> ValuesOf(Value constant) {
+    if (!interpreter_) interpreter_.emplace(constant.builder().graph());
+    if (interpreter_->OperationsFor(constant.id()) > kMaxOperations) return {};
+    const absl::StatusOr<Tensor> values = interpreter_->ValueOf(constant.id());
+    return values.ok() ? values->ToDoubles() : std::vector<double>();
   }
 
   const Graph& graph_;
   const std::vector<bool> constant_;
+  const std::vector<bool> rounded_;
   std::vector<NodeIds> users_;
   absl::flat_hash_map<NodeId, Scaled> chains_;
   std::optional<Interpreter> interpreter_;  // Over the new graph.

@@ -117,6 +117,49 @@ TEST(FoldScalesTest, KeepsAGuardApartFromTheShiftBeforeIt) {
     negated = dot x w)" + guarded));
 }
 
+constexpr char kDense[] = R"(
+    x = param f32[1,1]
+    w = constant f32[1,2] {1, 2}
+    product = dot x w
+    bias = constant f32[1,2] {1, 3}
+    sevens = constant f32[1,2] {7, 7}
+    guard = constant f32[1,2] {1e-9, 1e-9}
+)";
+
+TEST(FoldScalesTest, KeepsAGuardApartFromAShiftBeforeTheScale) {
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kDense) + R"(
+    centred = sub product bias
+    guarded = add centred guard
+    y = mul guarded sevens
+    return y)"));
+  EXPECT_TRUE(Becomes(FoldScalesAndConstants, std::string(kDense) + R"(
+    centred = sub product bias
+    scaled = mul centred sevens
+    y = add scaled guard
+    return y)",
+                      R"(
+    x = param f32[1,1]
+    w = constant f32[1,2] {7, 14}
+    product = dot x w
+    shift = constant f32[1,2] {-7, -21}
+    scaled = add product shift
+    guard = constant f32[1,2] {1e-9, 1e-9}
+    y = add scaled guard
+    return y)"));
+}
+
+TEST(FoldScalesTest, LeavesWhatIsRoundedAndWhatCouldOverflow) {
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kDense) + R"(
+    quotient = div product sevens
+    next = add quotient bias
+    y = floor next
+    return y)"));
+  EXPECT_TRUE(IsLeftAlone(FoldScales, std::string(kDense) + R"(
+    huge = constant f32[1,2] {1, 1e30}
+    y = mul product huge
+    return y)"));
+}
+
 TEST(AssignLayoutsTest, PacksTheRightSideIntoPanels) {
   EXPECT_TRUE(Becomes(AssignLayouts, R"(
     a = param f32[2,3]
