@@ -10,6 +10,7 @@
 #include "devices/cpu/loop_emitter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <tuple>
 #include <utility>
@@ -24,7 +25,7 @@ namespace {
 
 constexpr int kWord = sizeof(int64_t);
 constexpr int kSlidingRows = 4;
-constexpr int kTermsInRun = 16;
+constexpr int kTermsInRun = 8;
 
 size_t IndexCount(const Instruction& instruction) {
   return instruction.operands.size() - (instruction.prim == Prim::kScatter ? 1 : 0);
@@ -285,9 +286,10 @@ class LoopEmitter {
     return *total;
   }
 
-  // A float sum is made of short runs, which keeps it as accurate as a pairwise one.
+  // A float sum is made of short runs, and each starts from what adding the one before it lost.
+  // That keeps it as accurate as a pairwise one.
   Expr Total(const Instruction& anchor, Point outside) {
-    if (anchor.combiner != Prim::kAdd || !IsFloat(anchor.dtype)) {
+    if (anchor.combiner != Prim::kAdd || !IsFloat(anchor.dtype) || IsHalf(anchor.dtype)) {
       return Accumulate(anchor, std::move(outside), [](Point&, const Local&) {});
     }
     const Local earlier(Identity(anchor));
@@ -295,8 +297,9 @@ class LoopEmitter {
     const Expr last = Accumulate(anchor, std::move(outside), [&](Point&, const Local& run) {
       left.Set(*left - 1);
       code_.If(Eq(*left, 0), [&] {
-        earlier.Set(Combine(anchor, *earlier, *run));
-        run.Set(Identity(anchor));
+        const Expr sum = *earlier + *run;
+        run.Set(Select(Abs(sum) < INFINITY, (*earlier - sum) + *run, 0));
+        earlier.Set(sum);
         left.Set(code_.Int(kTermsInRun));
       });
     });
@@ -374,12 +377,14 @@ class LoopEmitter {
   Expr Factor(int product, int i, Point& at) { return Evaluate(body_[product].operands[i], at); }
 
   // An FMA, if just one side is a product. With two, only one would be rounded, and a * a - b * b
-  // could be negative for equal a and b.
+  // could be negative for equal a and b. So could a variance, squares - mean * mean.
   Expr FusedSum(const Instruction& sum, Point& at) {
     const bool on_left = body_[sum.operands[0]].prim == Prim::kMul;
     const int product = sum.operands[on_left ? 0 : 1];
     const int other = sum.operands[on_left ? 1 : 0];
     if (!IsFusableProduct(product) || body_[other].prim == Prim::kMul) return {};
+    const bool is_square = body_[product].operands[0] == body_[product].operands[1];
+    if (is_square && sum.prim == Prim::kSub) return {};
     const Expr a = Factor(product, 0, at);
     const Expr b = Factor(product, 1, at);
     const Expr c = Evaluate(other, at);

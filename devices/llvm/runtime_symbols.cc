@@ -3,10 +3,12 @@
 #include <cmath>
 
 // sleef.h declares a vector function only to a file that is itself compiled for those vectors.
-// Only their addresses are needed here.
-#define KILN_SLEEF_DOUBLE(X, name, ulps) X(Sleef_##name##d4_##ulps) X(Sleef_##name##d8_##ulps)
-#define KILN_SLEEF_BOTH(X, name) \
-  KILN_SLEEF_DOUBLE(X, name, u10) X(Sleef_##name##f8_u10) X(Sleef_##name##f16_u10)
+// Only their addresses are needed here. In the "finz" variants, no lane depends on its neighbours.
+#define KILN_SLEEF_DOUBLE(X, name, ulps) \
+  X(Sleef_finz_##name##d4_##ulps##avx2) X(Sleef_finz_##name##d8_##ulps##avx512f)
+#define KILN_SLEEF_BOTH(X, name)  \
+  KILN_SLEEF_DOUBLE(X, name, u10) \
+  X(Sleef_finz_##name##f8_u10avx2) X(Sleef_finz_##name##f16_u10avx512f)
 // clang-format off
 #define KILN_SLEEF_FUNCTIONS(X)    \
   KILN_SLEEF_DOUBLE(X, exp, u10)   \

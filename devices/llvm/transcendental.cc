@@ -99,9 +99,9 @@ Expr CallSleef(Prim prim, absl::Span<const Expr> args) {
   if (x.lanes <= native) {
     std::vector<Expr> filled;
     for (Expr arg : args) filled.push_back(LanesOf(arg, 0, native));
-    const std::string symbol =
-        absl::StrFormat("Sleef_%s%c%d_u%d", InfoOf(prim).name, x.dtype == DType::kF32 ? 'f' : 'd',
-                        native, prim == Prim::kErfc ? 15 : 10);
+    const std::string symbol = absl::StrFormat(
+        "Sleef_finz_%s%c%d_u%d%s", InfoOf(prim).name, x.dtype == DType::kF32 ? 'f' : 'd', native,
+        prim == Prim::kErfc ? 15 : 10, x.code->target().vector_bytes == 64 ? "avx512f" : "avx2");
     return LanesOf(x.code->Call(symbol, filled), 0, x.lanes);
   }
   std::vector<Expr> low;

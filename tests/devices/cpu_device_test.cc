@@ -217,6 +217,34 @@ TEST(CpuDeviceTest, EqualProductsCancelExactly) {
   EXPECT_TRUE(AgreesWithInterpreter(*NewTestCpu(), graph, {x, x}, 0));
 }
 
+TEST(CpuDeviceTest, TheVarianceOfEqualValuesIsZero) {
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
+    mean = param f32[3]
+    squares = param f32[3]
+    square = mul mean mean
+    variance = sub squares square
+    return variance)"));
+  const Tensor mean = MakeTensor(DType::kF32, {3}, {0.1F, 0.7F, 3.3F});
+  const Tensor squares = MakeTensor(DType::kF32, {3}, {0.1F * 0.1F, 0.7F * 0.7F, 3.3F * 3.3F});
+  EXPECT_TRUE(Identical(RunOn(*NewTestCpu(), graph, {mean, squares}).value()[0],
+                        MakeTensor(DType::kF32, {3}, {0, 0, 0})));
+}
+
+TEST_P(LargeShapeTest, ASineDoesNotDependOnItsNeighbours) {
+  constexpr int kCount = 4096;
+  Network net;
+  const Graph graph = net.Finish(Unary(Prim::kSin, net.Input({kCount})));
+  auto* angles = reinterpret_cast<float*>(net.args()[0].mutable_data());
+  for (int i = 0; i < kCount; ++i) angles[i] = 0.01F * static_cast<float>(i);
+  const Tensor before = RunOn(*device_, graph, net.args()).value()[0];
+  for (int i = 0; i < kCount; i += 8) angles[i] = 200;
+  const Tensor after = RunOn(*device_, graph, net.args()).value()[0];
+  for (int i = 0; i < kCount; ++i) {
+    if (i % 8 == 0) continue;
+    ASSERT_EQ(before.DoubleAt(i), after.DoubleAt(i)) << i;
+  }
+}
+
 TEST(CpuDeviceTest, MovesStrings) {
   ASSERT_OK_AND_ASSIGN(const Graph graph, ParseGraph(R"(
     x = param string[2]
