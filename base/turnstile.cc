@@ -1,23 +1,24 @@
 #include "base/turnstile.h"
 
+#include "absl/time/clock.h"
+
 namespace kiln {
 
 int64_t Turnstile::Enter() {
   absl::MutexLock lock(&mu_);
   const auto is_next = [this, ticket = arrived_++] { return admitted_ == ticket; };
   mu_.Await(absl::Condition(&is_next));
-  if (!mu_.AwaitWithTimeout(absl::Condition(this, &Turnstile::HasRoom), patience_)) {
-    ++round_;
-    inside_ = 0;
+  if (!HasRoom() &&
+      !mu_.AwaitWithDeadline(absl::Condition(this, &Turnstile::HasRoom), inside_[0].expiry)) {
+    inside_.erase(inside_.begin());
   }
-  ++admitted_;
-  ++inside_;
-  return round_;
+  inside_.push_back({admitted_, absl::Now() + patience_});
+  return admitted_++;
 }
 
-void Turnstile::Leave(int64_t round) {
+void Turnstile::Leave(int64_t ticket) {
   absl::MutexLock lock(&mu_);
-  if (round == round_) --inside_;
+  std::erase_if(inside_, [&](const Entry& entry) { return entry.ticket == ticket; });
 }
 
 }  // namespace kiln
