@@ -86,6 +86,9 @@ absl::Status ProfileCommand(const ProfileFlags& flags) {
       profile.boundary_bytes += static_cast<double>(tensor.bytes());
     }
   }
+  if (!flags.trace.empty() && !std::ofstream(flags.trace, std::ios::app)) {
+    return absl::ErrnoToStatus(errno, flags.trace + ": cannot write");
+  }
   KILN_RETURN_IF_ERROR(TimeRuns(*program, job, flags.seconds, profile));
   if (!flags.trace.empty()) KILN_RETURN_IF_ERROR(WriteTrace(*engine, *program, job, flags.trace));
   KILN_ASSIGN_OR_RETURN(profile.peaks, MeasurePeaks(*engine, profile.rows));

@@ -1,7 +1,11 @@
 #include "devices/cpu/cpu_device.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <map>
 #include <utility>
 
@@ -55,7 +59,8 @@ class CpuDevice final : public Device {
                     absl::Span<const Tensor> sources) { return Fold(std::move(recipe), sources); },
         .for_each =
             [&](int64_t count, absl::FunctionRef<void(int64_t)> body) {
-              workers_->ParallelFor(count, body);
+              // A lone recipe has the threads to itself.
+              count == 1 ? body(0) : workers_->ParallelFor(count, body);
             },
         .copies_constants = caches_->weights.size() > 1,
         .threads = workers_->threads(),
@@ -116,6 +121,7 @@ class CpuDevice final : public Device {
   absl::StatusOr<Tensor> Fold(Graph recipe, absl::Span<const Tensor> sources) {
     return weights_.GetOrCompute(recipe, sources, [&] {
       absl::StatusOr<Tensor> value = Compute(std::move(recipe), sources);
+      if (!value.ok()) return value;
       // Only a plan that wants them in another form will read them again.
       for (const Tensor& source : sources) Spill(source.raw(), caches_->spill_dir);
       return value;
@@ -144,9 +150,19 @@ class CpuDevice final : public Device {
   std::atomic<int64_t> misses_ = 0;
 };
 
+// Under sudo, HOME may still be the user's, who could not open a ~/.cache that root had made.
+bool IsRootAsAGuest(std::filesystem::path folder) {
+  struct stat status{};
+  while (stat(folder.c_str(), &status) != 0 && folder.has_relative_path()) {
+    folder = folder.parent_path();
+  }
+  return geteuid() == 0 && status.st_uid != 0;
+}
+
 // Null if there is to be none.
 absl::StatusOr<std::unique_ptr<DiskCache>> OpenDiskCache(const DiskCacheOptions& options) {
   if (options.folder.empty() || options.bytes == 0) return nullptr;
+  if (!options.required && IsRootAsAGuest(options.folder)) return nullptr;
   auto disk = DiskCache::Open(options.folder, options.bytes);
   if (disk.ok()) return disk;
   if (options.required) return Annotate(disk.status(), "the cache of machine code");

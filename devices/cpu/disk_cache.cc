@@ -89,7 +89,10 @@ absl::StatusOr<std::unique_ptr<DiskCache>> DiskCache::Open(const std::string& fo
     return absl::ErrnoToStatus(errno, "cannot create or open " + folder);
   }
   if (!IsPrivate(status)) {
-    return absl::PermissionDeniedError(folder + " belongs to another user, or others may write it");
+    return absl::PermissionDeniedError(
+        folder +
+        (status.st_uid == geteuid() ? " may be written by others" : " belongs to another user") +
+        "; name a new folder inside it");
   }
   return std::unique_ptr<DiskCache>(
       new DiskCache(std::move(opened), std::move(build), capacity_bytes));

@@ -1,5 +1,6 @@
 #include "server/engine/step_trace.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 
@@ -37,7 +38,11 @@ void StepTrace::Report(Activity::Kind kind, const KernelEvent& event,
 }
 
 std::string QualifiedName(absl::string_view function, const OpNode& node) {
-  return function.empty() ? node.name : absl::StrCat(function, "/", node.name);
+  // A loop's turn is named beside its nodes, which have their whole names already.
+  const absl::string_view folder = function.substr(0, function.rfind('/') + 1);
+  const bool is_whole =
+      function.empty() || (!folder.empty() && absl::StartsWith(node.name, folder));
+  return is_whole ? node.name : absl::StrCat(function, "/", node.name);
 }
 
 }  // namespace kiln

@@ -25,11 +25,11 @@ std::string NodeText(const std::string& name, const std::string& op, const std::
       name, op, inputs, inputs.empty() ? "dtype" : "T", attrs);
 }
 
-std::string Halves(const std::string& name, const std::vector<int>& dims) {
+std::string Weights(const std::string& name, const std::vector<int>& dims) {
   std::string shape;
   for (int extent : dims) absl::StrAppend(&shape, "dim { size: ", extent, " } ");
   return NodeText(name, "Const", "",
-                  R"(attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 0.5 )"
+                  R"(attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: [1, 0.5] )"
                   "tensor_shape { " +
                       shape + "} } } }");
 }
@@ -61,7 +61,7 @@ class ProfileTest : public CliFixture {
 };
 
 TEST_F(ProfileTest, CountsTheWorkOfAFusedProduct) {
-  Write(Halves("w", {48, 64}) + NodeText("dot", "MatMul", R"("x", "w")") +
+  Write(Weights("w", {48, 64}) + NodeText("dot", "MatMul", R"("x", "w")") +
         NodeText("y", "Relu", R"("dot")"));
   const Json profile = Measure("--shape x=10,48");
   ASSERT_EQ(profile["kernels"].size(), 1);
@@ -75,14 +75,14 @@ TEST_F(ProfileTest, CountsTheWorkOfAFusedProduct) {
 }
 
 TEST_F(ProfileTest, CountsAWinogradLayerAsDirect) {
-  Write(Halves("w", {3, 3, 64, 64}) + Convolution("y", R"("x", "w")"));
+  Write(Weights("w", {3, 3, 64, 64}) + Convolution("y", R"("x", "w")"));
   const Json row = RowOf(Measure("--shape x=1,58,58,64"), "y");
   EXPECT_THAT(row["kernel"].get<std::string>(), HasSubstr("winograd"));
   EXPECT_EQ(row["flops"], 2.0 * 56 * 56 * 64 * 9 * 64);
 }
 
 TEST_F(ProfileTest, DividesAChainAmongItsStages) {
-  Write(Halves("a", {1, 1, 16, 128}) + Halves("b", {1, 1, 128, 16}) +
+  Write(Weights("a", {1, 1, 16, 128}) + Weights("b", {1, 1, 128, 16}) +
         Convolution("wide", R"("x", "a")") + NodeText("relu", "Relu", R"("wide")") +
         Convolution("y", R"("relu", "b")"));
   const Json row = RowOf(Measure("--shape x=1,200,200,16"), "y");
