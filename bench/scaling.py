@@ -100,7 +100,7 @@ class Builder:
 
     def total(self, terms: list[Value]) -> Value:
         name = self.node("AddN", *(term.name for term in terms), T=FLOAT, N=len(terms))
-        return Value(name, np.sum([term.array for term in terms], 0, np.float64))
+        return Value(name, np.asarray(np.sum([term.array for term in terms], 0, np.float64)))
 
 
 def chain(b: Builder) -> Value:

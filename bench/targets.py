@@ -129,7 +129,11 @@ def compare(setting: str, model: str, engines: list[str], args: argparse.Namespa
     print(f"measuring {model}, {setting}: {' '.join(engines)}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "figures.json"
-        command = [*(ONLY_LOOPBACK if "tf_server" in engines else []), sys.executable, "-B"]
+        command: list[object] = [
+            *(ONLY_LOOPBACK if "tf_server" in engines else []),
+            sys.executable,
+            "-B",
+        ]
         command += [HERE / "compare.py", "--models", model, "--engines", *engines, "--json", out]
         for flag in ("rounds", "seconds", "workloads", "bin", "exports"):
             command += [f"--{flag}", getattr(args, flag)]
@@ -221,7 +225,8 @@ def load(args: argparse.Namespace) -> Results:
 def main() -> int:
     args = parse_arguments()
     targets = [target for target in TARGETS if target.row in args.rows]
-    results = load(args) | {"rounds": args.rounds, "peers": args.peers, "verdicts": []}
+    results = load(args)
+    results.update(rounds=args.rounds, peers=args.peers, verdicts=[])
     figures, limits = results["figures"], results["limits"]
 
     def save() -> None:
