@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kMaxRows = 8;  // Each needs a general-purpose register for its address.
 constexpr int kCacheLine = 64;
+constexpr int kPanelLookAhead =
+    1024;  // Bytes. Not every processor's own prefetcher keeps up with L2.
 constexpr int kWord = sizeof(int64_t);
 
 class TileEmitter {
@@ -160,14 +162,23 @@ class TileEmitter {
                     remaining.Set(*remaining - unroll);
                   });
     };
-    if (unit && rows_ >= TileRows(code_.target(), family_.vectors) - 1) emit_loop(/*unroll=*/2);
+    if (IsBoundByArithmetic()) emit_loop(/*unroll=*/2);
     emit_loop(/*unroll=*/1);
+  }
+
+  // Such tiles do most of the work, and have load ports to spare.
+  bool IsBoundByArithmetic() const {
+    return family_.unit_steps && rows_ >= TileRows(code_.target(), family_.vectors) - 1;
   }
 
   // Adds one outer product.
   void EmitStep(const std::vector<Expr>& rows, Expr along, Expr ahead, Expr panel) {
     std::vector<Expr> weights(family_.vectors);
     for (int v = 0; v < family_.vectors; ++v) weights[v] = Vector(panel, v);
+    for (int at = 0; IsBoundByArithmetic() && at + kCacheLine <= family_.vectors * vector_bytes_;
+         at += kCacheLine) {
+      code_.Prefetch(panel + (kPanelLookAhead + at), Code::Cache::kL1);
+    }
     for (int row = 0; row < rows_; ++row) {
       const Expr x = Splat(code_.Load(family_.dtype, kScalar, rows[row] + along + ahead), lanes_);
       for (int v = 0; v < family_.vectors; ++v) {

@@ -28,7 +28,6 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kMaxChannels = 1024;
 constexpr int64_t kMaxBlockTiles = 64;
-constexpr int64_t kBlockBytes = 1100 << 10;  // Of its points and products.
 constexpr int64_t kCachedWeightBytes = 640 << 10;
 
 int64_t Points(int m) { return int64_t{m + 2} * (m + 2); }
@@ -37,9 +36,12 @@ int64_t CountTiles(const WinogradPlan& plan) {
   return plan.images * CeilDiv(plan.height, plan.m) * CeilDiv(plan.width, plan.m);
 }
 
-int64_t MostTiles(const WinogradPlan& plan, int64_t panel_width) {
+// A block's points and products fill the cache, but for room for the weights to pass through. With
+// a small cache, reading the weights more often would cost more than overflowing it.
+int64_t MostTiles(const WinogradPlan& plan, int64_t panel_width, const Target& target) {
+  const int64_t room = std::max<int64_t>(target.cache_bytes - (256 << 10), 768 << 10);
   const int64_t bytes = Points(plan.m) * (plan.channels + panel_width) * kFloat;
-  return std::clamp<int64_t>(kBlockBytes / bytes, 6, kMaxBlockTiles);
+  return std::clamp<int64_t>(room / bytes, 6, kMaxBlockTiles);
 }
 
 // In cycles for each vector of one tap's weights. Weights that are used a few times only are bound
@@ -52,7 +54,8 @@ double Cost(const WinogradPlan& plan, int64_t panel_width, const Target& target)
   const auto tiles = static_cast<double>(CountTiles(plan));
   const auto columns = static_cast<double>(plan.panels * panel_width);
   const double transforms = 5 * tiles * (1 / columns + 1 / static_cast<double>(plan.channels));
-  const double loads = static_cast<double>(CeilDiv(CountTiles(plan), MostTiles(plan, panel_width)));
+  const double loads =
+      static_cast<double>(CeilDiv(CountTiles(plan), MostTiles(plan, panel_width, target)));
   const bool stay_cached = plan.weights.bytes() / 9 * Points(plan.m) <= kCachedWeightBytes;
   return static_cast<double>(Points(plan.m)) *
          (std::max(0.56 * tiles, (stay_cached ? 1 : loads) * cycles_to_fetch) + transforms);
@@ -88,7 +91,7 @@ class WinogradLaunch final : public Launch {
                                 &transforms_});
     // Threads that share a block each transform it, but read only their own weights.
     const int64_t count = CountTiles(plan_);
-    blocks_ = CeilDiv(count, MostTiles(plan_, width_));
+    blocks_ = CeilDiv(count, MostTiles(plan_, width_, context.target));
     if (blocks_ > 1) blocks_ = RoundUp(blocks_, context.threads);
     blocks_ = std::max(blocks_, std::min(context.threads / plan_.panels, count / tiles_.tallest()));
     blocks_ = std::min(blocks_, count);
