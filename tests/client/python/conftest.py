@@ -19,6 +19,9 @@ os.environ["XDG_CACHE_HOME"] = CACHE_HOME.name
 
 # Ray reads these when it is imported. The first keeps all of its servers on loopback.
 os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+# Ray starts its servers with a preexec_fn. In such a child, gRPC's fork support restarts a poller
+# whose descriptor is then closed, which now and then aborts the child before its exec.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 class Daemon:

@@ -109,6 +109,12 @@ def test_a_private_daemon_ends_with_its_model(linear, ending):
     assert not folder.exists()
 
 
+@pytest.fixture
+def default_fork_support(monkeypatch):
+    monkeypatch.delenv("GRPC_ENABLE_FORK_SUPPORT")
+
+
+@pytest.mark.usefixtures("default_fork_support")
 @pytest.mark.parametrize(
     "ending",
     [
@@ -129,6 +135,7 @@ def test_a_private_daemon_ends_with_its_process(linear, ending):
     assert not Path(address.removeprefix("unix:")).parent.exists()
 
 
+@pytest.mark.usefixtures("default_fork_support")
 def test_a_forked_child_leaves_its_parents_model_alone(linear):
     script = f"""
 import graphkiln, os, sys
