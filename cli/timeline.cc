@@ -37,7 +37,7 @@ std::string LaneName(absl::string_view kind, int process, int thread, const std:
 }  // namespace
 
 void Timeline::Add(const Activity& activity) {
-  thread_local const int thread = gettid();
+  thread_local int thread = gettid();
   const KernelEvent& event = activity.event;
   absl::MutexLock lock(&mu_);
   if (event.start >= full_at_) return;

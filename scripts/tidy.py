@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 DATABASE = BUILD / "compile_commands.json"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "graphkiln" / "tidy"
-TIDY = ["clang-tidy-19", "-p", str(BUILD), "--quiet"]
+TIDY = ["clang-tidy-22", "-p", str(BUILD), "--quiet"]
 
 
 def output_of(*command: str) -> str:
@@ -34,7 +34,7 @@ def compile_commands() -> dict[Path, str]:
 def files_read() -> dict[Path, list[str]]:
     """Each source, with itself and all that it includes."""
     scan = output_of(
-        "clang-scan-deps-19", f"--compilation-database={DATABASE}", "--format=experimental-full"
+        "clang-scan-deps-22", f"--compilation-database={DATABASE}", "--format=experimental-full"
     )
     return {
         Path(command["input-file"]): command["file-deps"]

@@ -96,7 +96,7 @@ TimedLaunch::TimedLaunch(const Launch& launch, const StepSummary& summary)
       stage_times_(tasks_.size() * summary.stages.size()) {}
 
 void TimedLaunch::Run(int64_t task, Buffers buffers) const {
-  thread_local const int thread = gettid();
+  thread_local int thread = gettid();
   const size_t stages = summary_.stages.size();
   const auto times = absl::MakeSpan(stage_times_).subspan(task * stages, stages);
   const absl::Time start = absl::Now();

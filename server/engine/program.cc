@@ -30,7 +30,7 @@ absl::Status RefuseHandles(const Routine& routine) {
 // More runs at once than cores would only evict each other's data. Engines share it, as they share
 // the cores.
 Turnstile& RunTurnstile() {
-  static Turnstile* const turnstile = [] {
+  static Turnstile* turnstile = [] {
     const int cores = static_cast<int>(AvailableCores().size());
     return new Turnstile(ThreadsWithin(CpuQuota(), cores, cores), absl::Milliseconds(10));
   }();

@@ -272,7 +272,7 @@ absl::StatusOr<std::shared_ptr<WholeLoop::Plan>> WholeLoop::Compile(const PlanKe
   const int invariants = static_cast<int>(key.args.size()) - states - items;
   KILN_ASSIGN_OR_RETURN(const Graph whole, Lower(turn_.graph, turn_.subgraph, key.args));
   KILN_ASSIGN_OR_RETURN(SplitTurn split, SplitTurn::Of(whole, {states, invariants, items}));
-  const std::shared_ptr<Plan> plan(new Plan{std::move(split)});
+  const auto plan = std::make_shared<Plan>(std::move(split));
 
   const auto compile = [&](Pace pace, std::unique_ptr<Executable>& code) -> absl::Status {
     KILN_ASSIGN_OR_RETURN(Graph graph, plan->split.Build(pace, plan->stretch));
