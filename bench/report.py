@@ -37,16 +37,21 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
 def verdicts(results: Results) -> str:
     def row(verdict: Results) -> list[str]:
         models = verdict["models"]
-        worst = min(models, key=lambda model: models[model]["ratio"])
-        misses = [f"`{model}`" for model, each in models.items() if not each["met"]]
+        ratios = {model: each["ratio"] for model, each in models.items() if "ratio" in each}
+        worst = min(ratios, key=ratios.__getitem__)
+        misses = [f"`{m}`" for m, each in models.items() if not each["met"] and not each["absent"]]
         if verdict["mean"] < verdict["target"]["mean"]:
             misses.append("the mean")
+        text = f"Missed: {', '.join(misses)}" if misses else "Met"
+        for model, each in models.items():
+            if each["absent"]:
+                text += f"; `{model}` lacks {', '.join(NAMES.get(e, e) for e in each['absent'])}"
         return [
             verdict["target"]["title"],
             goal(verdict["target"]),
-            f"{number(models[worst]['ratio'])}x, `{worst}`",
+            f"{number(ratios[worst])}x, `{worst}`",
             f"{number(verdict['mean'])}x",
-            f"Missed: {', '.join(misses)}" if misses else "Met",
+            text,
         ]
 
     return table(["What", "Target", "Lowest", "Mean", "Verdict"], map(row, results["verdicts"]))
@@ -91,30 +96,22 @@ def new_shapes(results: Results) -> str:
 
 
 def limits(results: Results) -> str:
-    header = [
-        "Workload",
-        "GFLOP",
-        "Peak GFLOP/s",
-        "Limit, ms",
-        "Set by",
-        "Run, ms",
-        "Run over limit",
-    ]
+    """Neighbours only ever lower a measured peak, so the highest of all the profiles counts."""
+    profiles = results["limits"]
+    gflops = max(each["peak_gflops_per_s"] for each in profiles.values())
+    gbytes = max(each["memory_gb_per_s"] for each in profiles.values())
 
     def row(model: str, each: Results) -> list[str]:
         limit, bound = max(
-            (each["arithmetic_limit_ms"], "arithmetic"), (each["memory_limit_ms"], "memory")
+            (each["flops"] / gflops / 1e6, f"{number(gflops)} GFLOP/s"),
+            (each["memory_limit_ms"] * each["memory_gb_per_s"] / gbytes, f"{number(gbytes)} GB/s"),
         )
-        before = map(number, (each["flops"] / 1e9, each["peak_gflops_per_s"], limit))
-        return [
-            f"`{model}`",
-            *before,
-            bound,
-            number(each["median_ms"]),
-            f"{each['times_limit']:.2f}",
-        ]
+        run = each["median_ms"]
+        work = number(each["flops"] / 1e9)
+        return [f"`{model}`", work, number(limit), bound, number(run), f"{run / limit:.2f}"]
 
-    return table(header, (row(*item) for item in results["limits"].items()))
+    header = ["Workload", "GFLOP", "Limit, ms", "Set by", "Run, ms", "Run over limit"]
+    return table(header, (row(*item) for item in profiles.items()))
 
 
 TABLES: dict[str, Callable[[Results], str]] = {
@@ -142,7 +139,7 @@ def draw(results: Results, path: Path) -> None:
     ):
         matches = [panel["models"].get(model, {}) for model in models]
         ratios = [each.get("ratio", 0) for each in matches]
-        colours = ["#2a6fb0" if each.get("met") else "#d9822b" for each in matches]
+        colours = ["#2a6fb0" if r >= panel["target"]["least"] else "#d9822b" for r in ratios]
         labels = [f"{e['ratio']:.2f}x {NAMES[e['peer']]}" if "peer" in e else "" for e in matches]
         bars = axes.barh(models, ratios, 0.62, color=colours)
         for label in axes.bar_label(bars, labels, padding=3, fontsize=8):

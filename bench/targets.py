@@ -158,7 +158,7 @@ def profile(model: str, args: argparse.Namespace) -> dict[str, float]:
 
 
 def match(target: Target, model: str, figures: Figures, args: argparse.Namespace) -> Results:
-    """Our figure and the best peer's. If any engine has none, the target is not met."""
+    """Our figure and the best peer's. If any engine has none, the target is not shown as met."""
 
     def figure(setting: str, engine: str) -> float | None:
         return figures[setting].get(model, {}).get(engine, {}).get(target.figure)
@@ -166,18 +166,20 @@ def match(target: Target, model: str, figures: Figures, args: argparse.Namespace
     ours = figure(target.setting, target.ours)
     peers = {peer: figure(target.setting_of(peer), peer) for peer in peers_of(target, model, args)}
     measured = {peer: value for peer, value in peers.items() if value is not None}
-    if ours is None or not peers or measured != peers:
-        return {"ratio": 0.0, "met": False}
+    absent = sorted(peers.keys() - measured.keys())
+    if ours is None or not measured:
+        return {"absent": [target.ours] if ours is None else absent, "met": False}
     peer = min(measured, key=measured.__getitem__)
     ratio = measured[peer] / max(ours, 1e-3)  # A first call can be no slower than later ones.
-    met = ratio >= target.least or ours < target.always_enough
-    return {"ours": ours, "peer": peer, "theirs": measured[peer], "ratio": ratio, "met": met}
+    met = not absent and (ratio >= target.least or ours < target.always_enough)
+    found = {"ours": ours, "peer": peer, "theirs": measured[peer], "ratio": ratio}
+    return found | {"absent": absent, "met": met}
 
 
 def judge(target: Target, figures: Figures, args: argparse.Namespace) -> Results:
     matches = {model: match(target, model, figures, args) for model in models_of(target.row, args)}
-    ratios = [each["ratio"] for each in matches.values()]
-    mean = statistics.geometric_mean(ratios) if all(ratios) else 0.0
+    ratios = [each["ratio"] for each in matches.values() if "ratio" in each]
+    mean = statistics.geometric_mean(ratios) if ratios else 0.0
     met = mean >= target.mean and all(each["met"] for each in matches.values())
     return {"target": asdict(target), "models": matches, "mean": mean, "met": met}
 
@@ -200,10 +202,12 @@ def print_verdict(verdict: Results) -> None:
     target = verdict["target"]
     print(f"\n{'ok' if verdict['met'] else 'MISS':5}{target['title']}: {goal(target)}")
     for model, each in verdict["models"].items():
-        text = "an engine has no figure"
+        text = ""
         if "ours" in each:
             text = f"{number(each['ratio']):>7}x  {target['figure']} {number(each['ours'])}"
             text += f", {each['peer']} {number(each['theirs'])}"
+        if each["absent"]:
+            text += f"  (no figure from {', '.join(each['absent'])})"
         print(f"     {model:17}{text}{'' if each['met'] else '  MISS'}")
     print(f"     {'mean':17}{number(verdict['mean']):>7}x")
 
