@@ -1,15 +1,16 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
 #include "absl/strings/str_format.h"
+#include "base/limits.h"
 #include "base/shape.h"
 #include "base/spill.h"
+#include "base/status.h"
 
 namespace kiln {
 namespace {
@@ -18,17 +19,17 @@ namespace {
 // only a count of our own can turn too many allocations into an error.
 std::atomic<int64_t> live_bytes = 0;
 
-int64_t PhysicalBytes() {
-  static const int64_t kBytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return kBytes;
-}
-
-bool Reserve(int64_t bytes, int64_t limit) {
+absl::Status Reserve(int64_t bytes) {
+  const int64_t limit = LimitOf(Limit::kMemoryBytes) / 8 * 7;
   int64_t live = live_bytes.load(std::memory_order_relaxed);
   do {
-    if (live + bytes > limit) return false;
+    if (live + bytes > limit) {
+      return absl::ResourceExhaustedError(
+          absl::StrFormat("%d more bytes would take all tensors together over seven eighths of %s",
+                          bytes, PrintLimit(Limit::kMemoryBytes)));
+    }
   } while (!live_bytes.compare_exchange_weak(live, live + bytes, std::memory_order_relaxed));
-  return true;
+  return absl::OkStatus();
 }
 
 void Release(int64_t bytes) { live_bytes.fetch_sub(bytes, std::memory_order_relaxed); }
@@ -44,17 +45,23 @@ void AdviseHugePages(void* block, size_t bytes) {
 
 }  // namespace
 
-int64_t MaxAllocationBytes() { return PhysicalBytes() / 2; }
+int64_t MaxAllocationBytes() { return LimitOf(Limit::kTensorBytes); }
+
+int64_t LiveBytes() { return live_bytes.load(std::memory_order_relaxed); }
+
+MemoryCharge::~MemoryCharge() { Release(bytes_); }
+
+absl::Status MemoryCharge::Add(int64_t bytes) {
+  KILN_RETURN_IF_ERROR(Reserve(bytes));
+  bytes_ += bytes;
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(int64_t bytes) {
   if (bytes > MaxAllocationBytes()) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "%d bytes are over the limit of %d for one allocation", bytes, MaxAllocationBytes()));
+    return OverLimit(Limit::kTensorBytes, absl::StrFormat("a block of %d bytes", bytes));
   }
-  if (const int64_t limit = PhysicalBytes() / 8 * 7; !Reserve(bytes, limit)) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "%d more bytes would take all tensors together over the limit of %d", bytes, limit));
-  }
+  KILN_RETURN_IF_ERROR(Reserve(bytes));
   // No vector fits in a small block. The others are aligned here: aligned_alloc cannot use a freed
   // block again for the same size, so each run would grow the heap, trim it, and fault it back in.
   const size_t alignment = bytes < kBufferAlignment ? 1 : kBufferAlignment;

@@ -183,6 +183,7 @@ class Bench:
             with (self.folder / "rows.csv").open("w") as file:
                 file.writelines(["id,a,b,c,d\n", *[text] * blocks])
             job = self.job(model, [self.folder / "rows.csv"], "out", "--bind", "x=a,b,c,d")
+            job.append("--no-cache")  # Or only the first of the two would compile.
             # A child of this process would count this one's memory as its own first peak.
             timed = ["time", "--format=%M", f"--output={self.folder}/peak", *job]
             self.rate(blocks * len(block), timed)

@@ -44,6 +44,7 @@ struct ExplainFlags {
   JobFlags job;
   EngineOptions engine;
   bool all = false;  // List every node, however many.
+  std::string html;  // A page to write in place of the text, or empty. "-" is standard output.
 };
 absl::Status ExplainCommand(const ExplainFlags& flags);
 
@@ -65,6 +66,7 @@ absl::Status PartitionCommand(const PartitionFlags& flags);
 
 struct HealthFlags {
   std::string server;
+  client::ClientOptions client;
   double timeout_seconds = 3;
 };
 absl::Status HealthCommand(const HealthFlags& flags);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cerrno>
+#include <fstream>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -6,8 +8,12 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "cli/commands.h"
+#include "cli/notice.h"
 #include "server/engine/engine.h"
 #include "server/engine/program.h"
+#include "server/models/load_model.h"
+#include "server/pages/boundary_text.h"
+#include "server/pages/graph_page.h"
 
 namespace kiln {
 namespace {
@@ -25,29 +31,6 @@ void PrintList(absl::string_view label, std::vector<std::string> names, bool all
     names.insert(names.erase(names.begin() + kNamesAtEachEnd, names.end() - kNamesAtEachEnd), gap);
   }
   absl::PrintF("    %s: %s\n", label, absl::StrJoin(names, ", "));
-}
-
-std::string Reason(const OpGraph& graph, const Partition& partition, const Boundary& boundary) {
-  const std::string& producer = graph.node(boundary.source.node).name;
-  const std::string& consumer = graph.node(boundary.consumer).name;
-  switch (boundary.reason) {
-    case Boundary::Reason::kHostOp:
-      return absl::StrFormat("%s runs on the host",
-                             partition.clusters[boundary.from].is_host ? producer : consumer);
-    case Boundary::Reason::kForced:
-      return absl::StrFormat("%s and %s differ in _cluster", producer, consumer);
-    case Boundary::Reason::kOtherCondition:
-      return absl::StrFormat("%s runs in fewer cases than %s", consumer, producer);
-    case Boundary::Reason::kOtherDevice:
-      return absl::StrFormat("%s needs %s, which is on Device%d", consumer, producer,
-                             partition.clusters[boundary.from].device);
-    case Boundary::Reason::kShapeFromData:
-      return absl::StrFormat("a shape in %s depends on the value of %s", consumer, producer);
-    case Boundary::Reason::kLongerWait:
-      return absl::StrFormat("%s can start without the other work that %s waits for", producer,
-                             consumer);
-  }
-  return "";
 }
 
 void PrintCluster(const OpGraph& graph, const Partition& partition, int number, bool all) {
@@ -70,13 +53,41 @@ void PrintCluster(const OpGraph& graph, const Partition& partition, int number, 
   PrintList("yields", results, all);
   for (const Boundary& boundary : cluster.boundaries) {
     absl::PrintF("    apart from cluster %d: %s\n", boundary.from,
-                 Reason(graph, partition, boundary));
+                 WhyApart(graph, partition, boundary));
   }
+}
+
+// The page is of use without its times, as for a model that refuses made-up feeds.
+absl::Status WritePage(const ExplainFlags& flags) {
+  absl::StatusOr<Job> job = LoadJob(flags.job, MissingFeeds::kMakeUp);
+  absl::Status runnable = job.status();
+  if (!job.ok()) job = LoadJob(flags.job, MissingFeeds::kStandIn);
+  KILN_RETURN_IF_ERROR(job.status());
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
+  const auto state = LoadModel(*engine, job->file);
+  runnable.Update(state.status());
+  KILN_ASSIGN_OR_RETURN(const auto program,
+                        Program::Create(*engine, job->graph, job->spec, state.value_or(nullptr)));
+  KILN_RETURN_IF_ERROR(program->Settle(job->feeds));
+  const KernelTimes times = runnable.ok() ? TimeKernels(*program, job->feeds) : runnable;
+  if (!times.ok()) Notice("the page has no times: %s", times.status().message());
+  const std::string page = GraphPage(job->model, *program, engine->devices(), times);
+  if (flags.html == "-") {
+    absl::PrintF("%s", page);
+    return absl::OkStatus();
+  }
+  std::ofstream file(flags.html);
+  file << page;
+  file.close();
+  if (!file) return absl::ErrnoToStatus(errno, flags.html + ": cannot write");
+  Notice("wrote %s", flags.html);
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status ExplainCommand(const ExplainFlags& flags) {
+  if (!flags.html.empty()) return WritePage(flags);
   KILN_ASSIGN_OR_RETURN(const Job job, LoadJob(flags.job, MissingFeeds::kStandIn));
   KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
   KILN_ASSIGN_OR_RETURN(const auto program, Program::Create(*engine, job.graph, job.spec));

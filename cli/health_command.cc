@@ -8,7 +8,9 @@ namespace kiln {
 
 absl::Status HealthCommand(const HealthFlags& flags) {
   const absl::Duration timeout = absl::Seconds(flags.timeout_seconds);
-  const client::Client client(flags.server, {.connect_timeout = timeout});
+  client::ClientOptions options = flags.client;
+  options.connect_timeout = timeout;
+  const client::Client client(flags.server, options);
   KILN_RETURN_IF_ERROR(client.CheckHealth(timeout));
   absl::PrintF("%s is serving\n", flags.server);
   return absl::OkStatus();

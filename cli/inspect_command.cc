@@ -9,10 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "cli/commands.h"
-#include "cli/refusals.h"
 #include "compiler/import/model_file.h"
 #include "compiler/partition/prune.h"
 #include "server/models/graph_ends.h"
+#include "server/models/op_survey.h"
 
 namespace kiln {
 namespace {
@@ -48,7 +48,7 @@ std::string Verdict(const Refusals& refusals) {
 void PrintRefusals(const OpGraph& graph, absl::Span<const OpId> nodes) {
   std::vector<Row> unsupported;
   std::vector<Row> invalid;
-  for (const auto& [kind, refusal] : FindRefusals(graph, nodes)) {
+  for (const auto& [kind, refusal] : SurveyOps(graph, nodes).refusals) {
     const std::string others = absl::StrFormat(" (and %d more)", refusal.count - 1);
     (absl::IsUnimplemented(refusal.first) ? unsupported : invalid)
         .push_back(
@@ -71,7 +71,7 @@ std::vector<Row> Inputs(const OpGraph& graph) {
 
 std::vector<Row> Outputs(const OpGraph& graph, const std::vector<OpId>& nodes) {
   std::vector<bool> refused;
-  for (OpId id : nodes) refused.push_back(!FindRefusals(graph, {id}).empty());
+  for (OpId id : nodes) refused.push_back(!SurveyOps(graph, {id}).refusals.empty());
   std::vector<Row> rows;
   for (Endpoint output : FindOutputs(graph)) {
     std::string detail = graph.node(output.node).op;
@@ -80,7 +80,7 @@ std::vector<Row> Outputs(const OpGraph& graph, const std::vector<OpId>& nodes) {
     }
     std::vector<OpId> blockers = NeededNodes(graph, {.fetches = {output}});
     std::erase_if(blockers, [&](OpId id) { return !refused[id]; });
-    rows.push_back({graph.NameOf(output), detail + Verdict(FindRefusals(graph, blockers))});
+    rows.push_back({graph.NameOf(output), detail + Verdict(SurveyOps(graph, blockers).refusals)});
   }
   return rows;
 }
@@ -109,7 +109,7 @@ absl::StatusOr<std::vector<OpId>> PrintSignature(const OpGraph& graph, const std
     rows.push_back({"output  " + key, Describe(output.dtype, output.shape, /*optional=*/false)});
   }
   std::vector<OpId> nodes = NeededNodes(graph, cut);
-  absl::PrintF("\nSignature %s%s:\n", name, Verdict(FindRefusals(graph, nodes)));
+  absl::PrintF("\nSignature %s%s:\n", name, Verdict(SurveyOps(graph, nodes).refusals));
   PrintRows(rows);
   return nodes;
 }
@@ -122,7 +122,7 @@ absl::StatusOr<std::vector<OpId>> PrintSetup(const OpGraph& graph, const SetupRu
   KILN_ASSIGN_OR_RETURN(const Endpoint target, graph.FindEndpoint(run.target));
   cut.targets = {target.node};
   std::vector<OpId> nodes = NeededNodes(graph, cut);
-  absl::PrintF("  %s: %s%s\n", run.purpose, run.target, Verdict(FindRefusals(graph, nodes)));
+  absl::PrintF("  %s: %s%s\n", run.purpose, run.target, Verdict(SurveyOps(graph, nodes).refusals));
   return nodes;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/numbers.h"
 #include "absl/synchronization/mutex.h"
+#include "cli/client_flags.h"
 #include "cli/commands.h"
 #include "cli/job/flags.h"
 #include "cli/notice.h"
@@ -65,6 +66,7 @@ void AddRunnerFlags(CLI::App& command, RunnerFlags& runner) {
   CLI::Option* server =
       command.add_option("--server", runner.server, "Run on this kilnd, not here")
           ->type_name("HOST:PORT");
+  AddClientFlags(command, server, runner.client);
   for (CLI::Option* flag : AddEngineFlags(command, runner.engine)->get_options()) {
     if (flag->get_name() != "--help") flag->excludes(server);
   }
@@ -123,6 +125,10 @@ void AddExplain(CLI::App& app, ExplainFlags& flags, absl::Status& outcome) {
   AddJobFlags(command, flags.job);
   AddShapeFlag(command, flags.job);
   command.add_flag("--all", flags.all, "Do not shorten long lists");
+  command.add_option("--html", flags.html, "Run it, and draw it on a page [standard output]")
+      ->type_name("FILE")
+      ->expected(0, 1)
+      ->default_str("-");
   AddEngineFlags(command, flags.engine);
   command.footer(
       "Example: kiln explain model.pb --place 'encoder/*=Device0' --place 'head/*=Device1'");
@@ -163,9 +169,8 @@ void AddPartition(CLI::App& app, PartitionFlags& flags, absl::Status& outcome) {
 
 void AddHealth(CLI::App& app, HealthFlags& flags, absl::Status& outcome) {
   CLI::App& command = *app.add_subcommand("health", "Succeed if a kilnd is serving");
-  command.add_option("--server", flags.server, "The kilnd to ask")
-      ->type_name("HOST:PORT")
-      ->required();
+  CLI::Option* server = command.add_option("--server", flags.server, "The kilnd to ask");
+  AddClientFlags(command, server->type_name("HOST:PORT")->required(), flags.client);
   AddSeconds(command, "--timeout", flags.timeout_seconds, "Give up after this many seconds [3]");
   command.callback([&] { outcome = HealthCommand(flags); });
 }
@@ -219,6 +224,6 @@ int Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   const bool is_daemon =
-      argc > 0 && std::filesystem::path(argv[0]).filename().string().starts_with("kilnd");
+      argc > 0 && kiln::IsDaemonName(std::filesystem::path(argv[0]).filename().string());
   return is_daemon ? kiln::DaemonCommand(argc, argv) : kiln::Main(argc, argv);
 }

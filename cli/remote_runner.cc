@@ -21,8 +21,8 @@ client::RunSpec ToRunSpec(const Job& job) {
 
 class RemoteRunner final : public Runner {
  public:
-  RemoteRunner(const std::string& server, client::Graph graph, client::RunSpec spec)
-      : client_(server), graph_(std::move(graph)), spec_(std::move(spec)) {}
+  RemoteRunner(const RunnerFlags& flags, client::Graph graph, client::RunSpec spec)
+      : client_(flags.server, flags.client), graph_(std::move(graph)), spec_(std::move(spec)) {}
 
   absl::Status Run(absl::FunctionRef<void(Result)> on_result, absl::Duration timeout) override {
     spec_.timeout = timeout;
@@ -41,14 +41,14 @@ class RemoteRunner final : public Runner {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const std::string& server) {
+absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const RunnerFlags& flags) {
   if (!job.file.is_graph_def()) {
     return absl::UnimplementedError(job.model +
                                     ": only a GraphDef can be sent to a server. A SavedModel or "
                                     "MetaGraph runs here, without --server");
   }
   KILN_ASSIGN_OR_RETURN(client::Graph graph, client::Graph::Load(job.model));
-  return std::make_unique<RemoteRunner>(server, std::move(graph), ToRunSpec(job));
+  return std::make_unique<RemoteRunner>(flags, std::move(graph), ToRunSpec(job));
 }
 
 }  // namespace kiln

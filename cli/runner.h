@@ -10,12 +10,14 @@
 #include "absl/time/time.h"
 #include "base/tensor.h"
 #include "cli/job.h"
+#include "client/client.h"
 #include "server/engine/engine_options.h"
 
 namespace kiln {
 
 struct RunnerFlags {
   std::string server;  // Empty: run in this process, with `engine`.
+  client::ClientOptions client;
   EngineOptions engine;
 };
 
@@ -36,12 +38,12 @@ class Runner {
 // `job` must outlive these. `timeout` is for restoring its variables and filling its tables.
 absl::StatusOr<std::unique_ptr<Runner>> NewLocalRunner(const Job& job, const EngineOptions& options,
                                                        absl::Duration timeout);
-absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const std::string& server);
+absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const RunnerFlags& flags);
 
 inline absl::StatusOr<std::unique_ptr<Runner>> NewRunner(
     const Job& job, const RunnerFlags& flags, absl::Duration timeout = absl::InfiniteDuration()) {
   return flags.server.empty() ? NewLocalRunner(job, flags.engine, timeout)
-                              : NewRemoteRunner(job, flags.server);
+                              : NewRemoteRunner(job, flags);
 }
 
 }  // namespace kiln

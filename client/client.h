@@ -13,6 +13,14 @@
 
 namespace kiln::client {
 
+// Each string is PEM text.
+struct TlsOptions {
+  bool enabled = false;
+  std::string ca;           // Who signed the daemon's certificate. By default, the system's roots.
+  std::string certificate;  // These two are for a daemon that asks its clients for one.
+  std::string key;
+};
+
 struct ClientOptions {
   // How long a call waits for a daemon that is not up, before it fails with UNAVAILABLE.
   absl::Duration connect_timeout = absl::Seconds(5);
@@ -23,6 +31,8 @@ struct ClientOptions {
   size_t chunk_bytes = size_t{1} << 20;
   // Sends requests with gzip, which pays only on a slow network.
   bool compress = false;
+  std::string token;  // A bearer token. Without TLS, it crosses the network as it is.
+  TlsOptions tls;
 };
 
 class Connection;

@@ -25,10 +25,12 @@ struct Patience {
   std::stop_token stop;
 };
 
-// The context of one call, which ends when patience does.
+class Connection;
+
+// The context of one call, which carries the connection's token, and ends when patience does.
 class CallContext : public grpc::ClientContext {
  public:
-  explicit CallContext(const Patience& patience);
+  explicit CallContext(const Connection& connection, const Patience& patience = {});
 
  private:
   std::stop_callback<std::function<void()>> on_stop_;

@@ -23,7 +23,7 @@ absl::StatusOr<Response> Call(const Connection& connection, UnaryMethod<Request,
   Stub stub(connection.channel());
   for (int retries = 0;; ++retries) {
     KILN_RETURN_IF_ERROR(connection.AwaitReady({}));
-    CallContext context({});
+    CallContext context(connection);
     Response response;
     const absl::Status status = connection.Convert((stub.*method)(&context, request, &response));
     if (status.ok()) return response;
@@ -38,7 +38,7 @@ absl::Status Stream(const Connection& connection, StreamMethod<Request, Response
   Stub stub(connection.channel());
   for (int retries = 0;; ++retries) {
     KILN_RETURN_IF_ERROR(connection.AwaitReady(patience));
-    CallContext context(patience);
+    CallContext context(connection, patience);
     const auto reader = (stub.*method)(&context, request);
     absl::Status consumed;
     // gRPC withholds the status while there are responses to read.

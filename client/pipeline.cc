@@ -129,7 +129,7 @@ class Pipeline::Stream {
 
   const std::shared_ptr<Connection> connection_;
   const std::string graph_id_;
-  grpc::ClientContext context_;
+  CallContext context_{*connection_};
   const std::unique_ptr<PipelineCall> call_;
 
   absl::Mutex write_mu_;  // Keeps a run's requests together.

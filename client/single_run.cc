@@ -20,7 +20,7 @@ class Attempt {
  public:
   Attempt(Connection& connection, const Patience& patience, v1::RunRequest request,
           const RunSpec& spec)
-      : connection_(connection), context_(patience), decoder_(spec.fetches.size()) {
+      : connection_(connection), context_(connection, patience), decoder_(spec.fetches.size()) {
     if (!ContentFollows(request)) {
       run_ = connection.stub().Run(&context_, request);
       return;

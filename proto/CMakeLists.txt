@@ -18,7 +18,8 @@ function(kiln_generate target)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 endfunction()
 
-kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model job job_record)
+kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model job job_record
+  serving serving_config)
 target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
 
 kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)
@@ -28,7 +29,7 @@ find_package(gRPC CONFIG REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED)
 
 kiln_generate(kiln_rpc_messages SUFFIX pb FLAGS --cpp_out=${generated}
-  PROTOS health kiln master master_service jobs_service)
+  PROTOS health kiln master master_service jobs_service reflection reflection_alpha serving_service)
 target_link_libraries(kiln_rpc_messages PUBLIC kiln_messages)
 
 kiln_generate(kiln_services SUFFIX grpc.pb PROTOS health kiln master_service jobs_service

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/limits.h"
 #include "base/status.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -29,7 +30,6 @@ namespace io = pb::io;
 using google::protobuf::internal::WireFormatLite;
 
 constexpr int kBlockBytes = 256 << 10;
-constexpr int kMaxTextNesting = 100;  // As protobuf allows in binary.
 
 constexpr uint32_t MessageTag(int field) {
   return WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
@@ -93,6 +93,7 @@ bool MergeMessage(io::CodedInputStream& coded, google::protobuf::MessageLite& me
 // Each top-level field gets a decoder of its own, and so its own 2 GiB.
 bool MergeField(io::ZeroCopyInputStream& input, proto::GraphDef& graph) {
   io::CodedInputStream coded(&input);
+  coded.SetRecursionLimit(static_cast<int>(LimitOf(Limit::kNesting)));
   const uint32_t tag = coded.ReadTag();
   if (tag == kNodeTag) return MergeMessage(coded, *graph.add_node());
   if (tag == kLibraryTag) return MergeMessage(coded, *graph.mutable_library());
@@ -107,20 +108,26 @@ bool MergeField(io::ZeroCopyInputStream& input, proto::GraphDef& graph) {
 absl::Status ParseBinary(io::ZeroCopyInputStream& input, proto::GraphDef& graph) {
   while (!Peek(input).empty()) {
     const int64_t offset = input.ByteCount();
+    if (graph.node_size() > LimitOf(Limit::kNodes)) {
+      return OverLimit(Limit::kNodes, "the number of nodes");
+    }
     if (MergeField(input, graph)) continue;
     const std::string name = graph.node().empty() ? "" : graph.node().rbegin()->name();
     if (name.empty()) {
       return Invalid("not a GraphDef, or a truncated or damaged one: cannot read byte %d onward",
                      offset);
     }
-    return Invalid("the GraphDef is truncated or damaged from byte %d, at or after node \"%s\"",
-                   offset, absl::CEscape(name.substr(0, 200)));
+    return Invalid(
+        "the GraphDef is truncated or damaged from byte %d, at or after node \"%s\", or its "
+        "nesting there is over %s",
+        offset, absl::CEscape(name.substr(0, 200)), PrintLimit(Limit::kNesting));
   }
   return absl::OkStatus();
 }
 
 // Keeps the first error. Unknown fields are only warnings, as every TensorFlow release adds some.
-// But a value's messages are declared in full, and there a misspelt field would read as zeros.
+// But the messages of values and of configuration are declared in full, and there a misspelt field
+// would read as zeros.
 class TextErrors final : public io::ErrorCollector {
  public:
   explicit TextErrors(absl::string_view kind) : kind_(kind) {}
@@ -131,7 +138,8 @@ class TextErrors final : public io::ErrorCollector {
   }
   void AddWarning(int line, io::ColumnNumber column, const std::string& message) override {
     if (absl::StrContains(message, "\"kiln.proto.Tensor") ||
-        absl::StrContains(message, "\"kiln.proto.AttrValue")) {
+        absl::StrContains(message, "\"kiln.proto.AttrValue") ||
+        absl::StrContains(message, "\"kiln.serving.")) {
       AddError(line, column, message);
     }
   }
@@ -171,7 +179,7 @@ absl::Status Parse(io::ZeroCopyInputStream& input, absl::string_view kind, pb::M
   parser.RecordErrorsTo(&errors);
   parser.SetFinder(&any_types);
   parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMaxTextNesting);
+  parser.SetRecursionLimit(static_cast<int>(LimitOf(Limit::kNesting)));
   const bool parsed = parser.Parse(&input, &message);
   KILN_RETURN_IF_ERROR(errors.status());
   return parsed ? absl::OkStatus() : Invalid("not a text %s", kind);

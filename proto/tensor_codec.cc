@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/limits.h"
 #include "base/memory.h"
 #include "base/spill.h"
 #include "base/status.h"
@@ -36,8 +37,12 @@ absl::StatusOr<TensorType> DecodeType(const proto::TensorProto& message) {
         absl::StrCat("tensors of ", Name(type.dtype), " are not supported"));
   }
   if (message.tensor_shape().unknown_rank()) return Invalid("a tensor's rank cannot be unknown");
+  if (const int rank = message.tensor_shape().dim_size(); rank > LimitOf(Limit::kRank)) {
+    return OverLimit(Limit::kRank, absl::StrCat("rank ", rank));
+  }
   for (const auto& dim : message.tensor_shape().dim()) type.dims.push_back(dim.size());
   KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
+  if (type.bytes() > MaxAllocationBytes()) return OverLimit(Limit::kTensorBytes, Print(type));
   return type;
 }
 
@@ -51,9 +56,15 @@ absl::Status CheckContentSize(const TensorType& type, uint64_t bytes) {
                    bytes);
   }
   if (type.size() > MaxAllocationBytes() / kStringOverhead) {
-    return absl::ResourceExhaustedError(absl::StrCat(Print(type), " does not fit in memory"));
+    return OverLimit(Limit::kTensorBytes, Print(type));
   }
   return absl::OkStatus();
+}
+
+template <typename Element, typename List>
+void EncodeList(const Tensor& tensor, List& list) {
+  const auto* elements = reinterpret_cast<const Element*>(tensor.data());
+  list.Add(elements, elements + tensor.size());
 }
 
 std::optional<uint64_t> ConsumeVarint(absl::string_view& bytes) {
@@ -214,7 +225,11 @@ absl::StatusOr<Tensor> TensorDecoder::DecodeStringList(const TensorType& type,
                                                        proto::TensorProto& message) {
   auto& values = *message.mutable_string_val();
   const std::string last = values.empty() ? "" : *values.rbegin();
-  KILN_RETURN_IF_ERROR(ChargeRepeats(type, values.size(), kStringOverhead + std::ssize(last)));
+  const int64_t bytes_each = kStringOverhead + std::ssize(last);
+  KILN_RETURN_IF_ERROR(ChargeRepeats(type, values.size(), bytes_each));
+  if (type.size() - values.size() > MaxAllocationBytes() / bytes_each) {
+    return OverLimit(Limit::kTensorBytes, Print(type));
+  }
   std::vector<std::string> strings(std::make_move_iterator(values.begin()),
                                    std::make_move_iterator(values.end()));
   strings.resize(type.size(), last);
@@ -232,6 +247,44 @@ void EncodeTensor(const Tensor& tensor, proto::TensorProto& message) {
   std::string& content = *message.mutable_tensor_content();
   const absl::string_view bytes = TensorContent(tensor, content);
   if (bytes.data() != content.data()) content.assign(bytes.data(), bytes.size());
+}
+
+void EncodeTensorAsList(const Tensor& tensor, proto::TensorProto& message) {
+  EncodeType(tensor.type(), message);
+  switch (tensor.dtype()) {
+    case DType::kF32:
+      return EncodeList<float>(tensor, *message.mutable_float_val());
+    case DType::kF64:
+      return EncodeList<double>(tensor, *message.mutable_double_val());
+    case DType::kF16:
+    case DType::kBF16:
+      return EncodeList<uint16_t>(tensor, *message.mutable_half_val());
+    case DType::kBool:
+      return EncodeList<uint8_t>(tensor, *message.mutable_bool_val());
+    case DType::kI8:
+      return EncodeList<int8_t>(tensor, *message.mutable_int_val());
+    case DType::kU8:
+      return EncodeList<uint8_t>(tensor, *message.mutable_int_val());
+    case DType::kI16:
+      return EncodeList<int16_t>(tensor, *message.mutable_int_val());
+    case DType::kU16:
+      return EncodeList<uint16_t>(tensor, *message.mutable_int_val());
+    case DType::kI32:
+      return EncodeList<int32_t>(tensor, *message.mutable_int_val());
+    case DType::kU32:
+      return EncodeList<uint32_t>(tensor, *message.mutable_uint32_val());
+    case DType::kI64:
+      return EncodeList<int64_t>(tensor, *message.mutable_int64_val());
+    case DType::kU64:
+      return EncodeList<uint64_t>(tensor, *message.mutable_uint64_val());
+    case DType::kString:
+      for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
+        message.add_string_val(std::string(tensor.StringAt(i)));
+      }
+      return;
+    default:
+      message.set_tensor_content(std::string(tensor.raw()));
+  }
 }
 
 absl::string_view TensorContent(const Tensor& tensor, std::string& scratch) {

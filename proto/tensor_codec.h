@@ -37,6 +37,8 @@ class TensorDecoder {
 
 // Writes the type, and the elements as `tensor_content`.
 void EncodeTensor(const Tensor& tensor, proto::TensorProto& message);
+// The same, with every element in the list for its dtype. There must be fewer than 2^31.
+void EncodeTensorAsList(const Tensor& tensor, proto::TensorProto& message);
 // Writes only dtype and shape.
 void EncodeType(const TensorType& type, proto::TensorProto& message);
 

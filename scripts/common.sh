@@ -66,6 +66,11 @@ test_python_client() {
   KILND=$PWD/build/bin/kilnd python -m pytest --quiet tests/client/python "$@"
 }
 
+# test_serving PYTEST_FLAG...: likewise, for what the daemon serves over HTTP and as TensorFlow Serving.
+test_serving() {
+  KILND=$PWD/build/bin/kilnd python -m pytest --quiet tests/serving "$@"
+}
+
 # start_daemon COMMAND...: runs kilnd on a free loopback port, and sets daemon_address once it
 # serves. stop_daemon must follow.
 start_daemon() {

@@ -3,17 +3,38 @@ kiln_library(kiln_models FOLDER models PUBLIC kiln_engine kiln_import
   PRIVATE kiln_batching kiln_formats kiln_proto)
 
 find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 # prometheus-cpp's CMake package would also require curl, for a part that is not used.
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-pull prometheus-cpp-core)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 pkg_check_modules(job_libraries REQUIRED IMPORTED_TARGET GLOBAL sqlite3 libxxhash re2)
 kiln_library(kiln_jobs FOLDER jobs PUBLIC kiln_engine kiln_messages
   PRIVATE kiln_models kiln_rows PkgConfig::job_libraries)
 
-kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_engine
-  PRIVATE kiln_models absl::random_random kiln_services kiln_streaming gRPC::grpc++_reflection PkgConfig::prometheus
-          CLI11::CLI11 kiln_jobs)
-# Reflection describes these two services, though no code refers to their descriptors.
-target_link_options(kiln_rpc INTERFACE LINKER:--undefined=descriptor_table_proto_2fhealth_2eproto
-  LINKER:--undefined=descriptor_table_proto_2fmaster_5fservice_2eproto)
+kiln_library(kiln_gate FOLDER gate PUBLIC kiln_engine
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::prometheus)
+kiln_library(kiln_serving FOLDER serving PUBLIC kiln_gate kiln_messages kiln_models
+  PRIVATE kiln_proto kiln_rows)
+
+kiln_library(kiln_pages FOLDER pages PUBLIC kiln_engine
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
+foreach(asset page.css graph.css graph_model.js graph_layout.js graph_view.js)
+  file(READ pages/${asset} ${asset})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pages/${asset})
+endforeach()
+configure_file(pages/assets.cc.in ${PROJECT_BINARY_DIR}/generated/assets.cc @ONLY)
+target_sources(kiln_pages PRIVATE ${PROJECT_BINARY_DIR}/generated/assets.cc)
+
+pkg_check_modules(http_libraries REQUIRED IMPORTED_TARGET libmicrohttpd gnutls re2)
+kiln_library(kiln_http FOLDER http PUBLIC kiln_serving nlohmann_json::nlohmann_json
+  PRIVATE kiln_proto PkgConfig::http_libraries)
+
+kiln_library(kiln_rpc FOLDER rpc PUBLIC kiln_http
+  PRIVATE kiln_jobs kiln_pages kiln_streaming gRPC::grpc++ CLI11::CLI11)
+target_compile_definitions(kiln_rpc PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+# Reflection describes these services, though no code refers to their descriptors.
+foreach(name health master_5fservice reflection_5falpha serving_5fservice)
+  target_link_options(kiln_rpc INTERFACE LINKER:--undefined=descriptor_table_proto_2f${name}_2eproto)
+endforeach()

@@ -19,8 +19,9 @@ add_dependencies(cli_test kiln)
 kiln_test(codec_test FOLDERS proto formats formats/rows compiler/import
   LINKS kiln_formats kiln_import kiln_proto kiln_rows
     PkgConfig::libzip PkgConfig::image_codecs PkgConfig::row_codecs)
-kiln_test(rpc_test FOLDERS client server/rpc LINKS kiln_client kiln_proto kiln_rpc kiln_services)
-target_sources(rpc_test PRIVATE private_cache.cc server/engine/spied_engine.cc)
+kiln_test(rpc_test FOLDERS client server/rpc server/serving
+  LINKS kiln_client kiln_proto kiln_rpc kiln_services)
+target_sources(rpc_test PRIVATE private_cache.cc server/engine/graph_text.cc server/engine/spied_engine.cc)
 target_compile_definitions(rpc_test PRIVATE KILND_PATH="$<TARGET_FILE_DIR:kiln>/kilnd")
 set_property(SOURCE client/train_example_test.cc
              PROPERTY COMPILE_DEFINITIONS KILN_TRAIN_PATH="$<TARGET_FILE:kiln_train>")

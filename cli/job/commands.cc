@@ -110,7 +110,9 @@ absl::StatusOr<JobStatus> RunHere(const v1::JobSpec& spec, const Flags& flags,
 }
 
 JobsClient PatientClient(const Flags& flags) {
-  return JobsClient(flags.server, {.connect_timeout = kRestartTime});
+  client::ClientOptions options = flags.client;
+  options.connect_timeout = kRestartTime;
+  return JobsClient(flags.server, options);
 }
 
 absl::Status FollowThere(const std::string& id, const Flags& flags, const std::stop_token& stop) {
@@ -163,7 +165,7 @@ absl::Status Run(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const v1::JobSpec spec, MakeSpec(flags.spec));
   const std::stop_token stop = CatchInterrupts();
   if (!flags.server.empty()) {
-    KILN_ASSIGN_OR_RETURN(const JobStatus job, JobsClient(flags.server).Submit(spec));
+    KILN_ASSIGN_OR_RETURN(const JobStatus job, JobsClient(flags.server, flags.client).Submit(spec));
     return FollowThere(job.id(), flags, stop);
   }
   KILN_ASSIGN_OR_RETURN(const JobStatus job, RunHere(spec, flags, stop));
@@ -174,24 +176,25 @@ absl::Status Run(const Flags& flags) {
 
 absl::Status Submit(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const v1::JobSpec spec, MakeSpec(flags.spec));
-  KILN_ASSIGN_OR_RETURN(const JobStatus job, JobsClient(flags.server).Submit(spec));
+  KILN_ASSIGN_OR_RETURN(const JobStatus job, JobsClient(flags.server, flags.client).Submit(spec));
   return Write(flags.json ? JsonLine(job) : Printable(job.id()) + "\n");
 }
 
 absl::Status List(const Flags& flags) {
-  KILN_ASSIGN_OR_RETURN(const std::vector<JobStatus> jobs, JobsClient(flags.server).List());
+  KILN_ASSIGN_OR_RETURN(const std::vector<JobStatus> jobs,
+                        JobsClient(flags.server, flags.client).List());
   if (!flags.json) return Write(Table(jobs));
   for (const JobStatus& job : jobs) KILN_RETURN_IF_ERROR(Write(JsonLine(job)));
   return absl::OkStatus();
 }
 
 absl::Status ShowStatus(const Flags& flags) {
-  return Show(JobsClient(flags.server).Get(flags.id), flags);
+  return Show(JobsClient(flags.server, flags.client).Get(flags.id), flags);
 }
 
 absl::Status Watch(const Flags& flags) {
   const std::stop_token stop = flags.json ? std::stop_token() : CatchInterrupts();
-  KILN_RETURN_IF_ERROR(JobsClient(flags.server).Get(flags.id).status());
+  KILN_RETURN_IF_ERROR(JobsClient(flags.server, flags.client).Get(flags.id).status());
   if (!flags.json) return FollowThere(flags.id, flags, stop);
   const auto print = [](const JobStatus& job) {
     if (!Outcome(job)) Write(JsonLine(job)).IgnoreError();  // The last write reports it.
@@ -201,15 +204,15 @@ absl::Status Watch(const Flags& flags) {
 }
 
 absl::Status Cancel(const Flags& flags) {
-  return Show(JobsClient(flags.server).Cancel(flags.id), flags);
+  return Show(JobsClient(flags.server, flags.client).Cancel(flags.id), flags);
 }
 
 absl::Status Resume(const Flags& flags) {
-  return Show(JobsClient(flags.server).Resume(flags.id), flags);
+  return Show(JobsClient(flags.server, flags.client).Resume(flags.id), flags);
 }
 
 absl::Status Results(const Flags& flags) {
-  KILN_RETURN_IF_ERROR(JobsClient(flags.server).Get(flags.id).status());
+  KILN_RETURN_IF_ERROR(JobsClient(flags.server, flags.client).Get(flags.id).status());
   RowPrinter printer(flags.csv ? RowFormat::kCsv : RowFormat::kJsonLines);
   return PatientClient(flags).Results(
       flags.id, flags.offset, [&](client::JobRows rows) { return printer.Print(std::move(rows)); });

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "cli/job/spec.h"
+#include "client/client.h"
 #include "server/engine/engine_options.h"
 
 namespace kiln::job_cli {
@@ -15,6 +16,7 @@ namespace kiln::job_cli {
 struct Flags {
   SpecFlags spec;
   std::string server;
+  client::ClientOptions client;
   std::string state_dir;
   EngineOptions engine;
   std::string id;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "cli/client_flags.h"
 #include "cli/job/commands.h"
 #include "cli/job/terminal.h"
 #include "server/engine/engine_flags.h"
@@ -73,7 +74,10 @@ void AddSpec(CLI::App& command, SpecFlags& spec) {
 }
 
 CLI::Option* AddServer(CLI::App& command, Flags& flags) {
-  return AddText(command, "--server", "HOST:PORT", flags.server, "The kilnd that has the job");
+  CLI::Option* server =
+      AddText(command, "--server", "HOST:PORT", flags.server, "The kilnd that has the job");
+  AddClientFlags(command, server, flags.client);
+  return server;
 }
 
 void AddJson(CLI::App& command, Flags& flags) {

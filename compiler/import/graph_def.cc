@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/limits.h"
 #include "base/status.h"
 #include "compiler/graph/assemble.h"
 #include "compiler/import/attr_value.h"
@@ -40,6 +41,11 @@ class Importer {
 
  private:
   absl::Status Resolve(proto::GraphDef& graph_def) {
+    int64_t count = int64_t{graph_.size()} + graph_def.node_size();
+    for (const auto& function : graph_def.library().function()) count += function.node_def_size();
+    if (count > LimitOf(Limit::kNodes)) {
+      return OverLimit(Limit::kNodes, absl::StrFormat("a graph of %d nodes", count));
+    }
     for (const proto::NodeDef& def : graph_def.node()) KILN_RETURN_IF_ERROR(Declare(def));
     const bool legacy = graph_def.versions().producer() <= kLastProducerWithoutScalarPlaceholders;
     TensorDecoder tensors;

@@ -179,6 +179,7 @@ absl::StatusOr<ModelFile> ImportMetaGraph(proto::MetaGraphDef&& meta_graph,
   ModelFile model{.folder = folder, .checkpoint = prefix};
   TensorDecoder tensors;
   for (const auto& [name, def] : consumed.signature_def()) {
+    model.signature_defs[name] = def.SerializeAsString();
     if (name == kInitSignature || name == kTrainSignature) continue;
     absl::StatusOr<ModelSignature> signature = ImportSignature(name, def, tensors, graph);
     if (!signature.ok()) return Annotate(signature.status(), "signature " + absl::CEscape(name));

@@ -41,6 +41,7 @@ struct ModelFile {
   std::string checkpoint;  // The prefix of its variables.
   std::shared_ptr<const OpGraph> graph;
   std::map<std::string, ModelSignature> signatures;
+  std::map<std::string, std::string> signature_defs;  // Every SignatureDef, serialized.
   std::vector<SetupRun> setup;
   // Handles that signatures use and the restore op does not, each with its number in the object
   // graph. tf.saved_model.save of a Keras 3 model writes one that restores only copies of them.

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
+#include "base/compile_clock.h"
 #include "base/complex.h"
 #include "base/status.h"
 #include "compiler/ir/check.h"
@@ -29,6 +30,7 @@ class Lowering {
     KILN_RETURN_IF_ERROR(builder_.status());
 
     for (OpId id : subgraph.nodes) {
+      KILN_RETURN_IF_ERROR(CompileClock::Check());
       KILN_ASSIGN_OR_RETURN(const BoundOp op, Bind(graph_.node(id)));
       KILN_RETURN_IF_ERROR(Blame(graph_.node(id), LowerNode(id, op)));
     }

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_join.h"
+#include "base/compile_clock.h"
 #include "base/status.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/typing.h"
@@ -97,6 +98,7 @@ absl::StatusOr<KernelSchedule> RunPipeline(Graph graph, const PassContext& conte
   KILN_RETURN_IF_ERROR(dumper.Write("lower.kir", print));
   for (const Pass& pass : kPipeline) {
     if (!enabled(pass.name)) continue;
+    KILN_RETURN_IF_ERROR(CompileClock::Check());
     KILN_ASSIGN_OR_RETURN(graph, pass.run(graph, context));
     // Before Verify: broken output matters most.
     KILN_RETURN_IF_ERROR(dumper.Write(std::string(pass.name) + ".kir", print));

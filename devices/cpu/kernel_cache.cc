@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "base/compile_clock.h"
 #include "base/status.h"
 #include "devices/llvm/debugger.h"
 #include "devices/llvm/jit.h"
@@ -38,8 +39,10 @@ absl::StatusOr<KernelCacheStats> KernelCache::Resolve(const std::vector<CodeRequ
 
   std::vector<Result> compiled(missing.size());
   std::atomic<int64_t> misses = 0;
+  const CompileClock* clock = CompileClock::Current();
   pool.ParallelFor(std::ssize(missing), [&](int64_t i) {
     compiled[i] = families_.GetOrMake(missing[i]->key, [&]() -> Result {
+      KILN_RETURN_IF_ERROR(CompileClock::Check(clock));
       KILN_ASSIGN_OR_RETURN(const std::string object, ObjectFor(*missing[i], misses));
       KILN_ASSIGN_OR_RETURN(MachineCode loaded, LoadObject(object));
       AddToPerfMap(loaded);

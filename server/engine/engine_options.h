@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "base/limits.h"
 #include "devices/cpu/cpu_device.h"
 
 namespace kiln {
 
 struct CacheLimits {
-  size_t programs_per_session = 64;
-  size_t plans_per_cluster = 64;
+  size_t programs_per_session = LimitOf(Limit::kPrograms);
+  size_t plans_per_cluster = LimitOf(Limit::kPlans);
 };
 
 struct EngineOptions {

@@ -17,6 +17,7 @@
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/synchronization/mutex.h"
+#include "base/compile_clock.h"
 #include "base/status.h"
 
 namespace kiln {
@@ -123,8 +124,11 @@ class Execution : public std::enable_shared_from_this<Execution> {
           step.survives_deadness && !args.empty() && std::ranges::none_of(args, &Tensor::has_value);
       ++running_;
       mu_.Unlock();
+      const absl::Duration compiled = CompileClock::ThreadTotal();
       const absl::Status status = Perform(step, args, progress);
       mu_.Lock();
+      if (RunTimes* times = observer_->times)
+        times->compile += CompileClock::ThreadTotal() - compiled;
       --running_;
       if (on_caller) caller_is_free_ = true;
       if (!status.ok()) return Fail(status);

@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/compile_clock.h"
 #include "compiler/ops/host_context.h"
 #include "server/engine/executor.h"
 #include "server/engine/step_trace.h"
@@ -39,6 +40,7 @@ class HostStep::Runtime final : public HostRuntime {
         const auto plan,
         step_.formulas_.GetOrMake(
             full_key, [&]() -> absl::StatusOr<std::shared_ptr<const Executable>> {
+              const CompileClock clock;
               KILN_ASSIGN_OR_RETURN(Graph graph, BuildFormula(args, formula));
               return step_.linker_.engine().lanes()[step_.cluster_.device].device->Compile(
                   std::move(graph));

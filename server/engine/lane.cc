@@ -15,7 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/cpu_quota.h"
+#include "base/cgroup.h"
 #include "base/status.h"
 #include "compiler/graph/device_name.h"
 #include "devices/interpreter_device.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/compile_clock.h"
 #include "base/status.h"
 #include "compiler/ops/lower.h"
 #include "server/engine/complex_boundary.h"
@@ -51,6 +52,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::For(absl::Span<cons
   }
   KILN_RETURN_IF_ERROR(key.CopySmallValues());
   ++engine_.counters().plan_misses;
+  const CompileClock clock;  // Waiting for another run's compilation counts too.
   return plans_.GetOrMake(key, [&] { return Compile(key); });
 }
 

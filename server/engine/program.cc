@@ -1,10 +1,12 @@
 #include "server/engine/program.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "base/cpu_quota.h"
+#include "absl/time/clock.h"
+#include "base/cgroup.h"
 #include "base/status.h"
 #include "base/turnstile.h"
 #include "compiler/partition/instantiate.h"
@@ -37,14 +39,28 @@ Turnstile& RunTurnstile() {
   return *turnstile;
 }
 
+absl::Status ExecuteTimed(absl::Time arrival, const Schedule& schedule,
+                          absl::Span<const Tensor> feeds, const RunObserver& observer) {
+  RunTimes* const times = observer.times;
+  if (times == nullptr) return Execute(schedule, feeds, observer);
+  const absl::Time start = absl::Now();
+  const absl::Duration compiled = times->compile;
+  absl::Status status = Execute(schedule, feeds, observer);
+  times->queue += start - arrival;
+  // Clusters may compile side by side, for longer in all than the run took.
+  times->run += std::max(absl::Now() - start - (times->compile - compiled), absl::ZeroDuration());
+  return status;
+}
+
 // Runs on background threads give way to the others.
 absl::Status ExecuteInTurn(Engine& engine, const Schedule& schedule, absl::Span<const Tensor> feeds,
                            const RunObserver& observer) {
   if (BackgroundThread::Current() == nullptr) {
     ++engine.counters().interactive_runs;
     const absl::Cleanup leave = [&] { --engine.counters().interactive_runs; };
+    const absl::Time arrival = absl::Now();
     const Turnstile::Turn turn(RunTurnstile());
-    return Execute(schedule, feeds, observer);
+    return ExecuteTimed(arrival, schedule, feeds, observer);
   }
   RunObserver polite = observer;
   polite.interrupted = [&] {

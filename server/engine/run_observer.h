@@ -35,6 +35,20 @@ struct Activity {
 
 using OnActivity = std::function<void(const Activity&)>;
 
+// Where the time of a request went.
+struct RunTimes {
+  absl::Duration queue;    // Waiting for a core, or for others to share a batch with.
+  absl::Duration compile;  // Partitioning, planning and generating code.
+  absl::Duration run;
+
+  RunTimes& operator+=(const RunTimes& other) {
+    queue += other.queue;
+    compile += other.compile;
+    run += other.run;
+    return *this;
+  }
+};
+
 // Every member is optional. Callbacks come from the thread that called Run or from workers, and
 // never after Run has returned.
 struct RunObserver {
@@ -46,6 +60,7 @@ struct RunObserver {
   std::function<absl::Status()> interrupted;
   // Is called on the thread that ran the activity, possibly by several at once.
   OnActivity on_activity;
+  RunTimes* times = nullptr;  // The run adds its own.
 };
 
 }  // namespace kiln

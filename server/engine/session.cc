@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "absl/time/clock.h"
+
 namespace kiln {
 
 Session::Session(Engine& engine, std::shared_ptr<const OpGraph> graph,
@@ -21,14 +23,24 @@ void Session::Extend(std::shared_ptr<const OpGraph> graph) {
   graph_.swap(graph);
 }
 
-absl::StatusOr<std::shared_ptr<const Program>> Session::Prepare(const ProgramSpec& spec) {
+absl::StatusOr<std::shared_ptr<const Program>> Session::Prepare(const ProgramSpec& spec,
+                                                                RunTimes* times) {
   bool missed = false;
   auto program = programs_.GetOrMake(spec, [&] {
     missed = true;
-    return Program::Create(engine_, graph(), spec, state_);
+    const absl::Time start = absl::Now();
+    auto made = Program::Create(engine_, graph(), spec, state_);
+    if (times != nullptr) times->compile += absl::Now() - start;
+    if (absl::MutexLock lock(&mu_); made.ok()) latest_ = *made;
+    return made;
   });
   ++(missed ? engine_.counters().program_misses : engine_.counters().program_hits);
   return program;
+}
+
+std::shared_ptr<const Program> Session::latest_program() const {
+  absl::MutexLock lock(&mu_);
+  return latest_.lock();
 }
 
 }  // namespace kiln

@@ -24,13 +24,17 @@ class Session {
 
   // Finds or makes the program for `spec`; see Program::Create for the errors. Holding the result
   // saves the lookup, and keeps its plans even after the cache has dropped it.
-  absl::StatusOr<std::shared_ptr<const Program>> Prepare(const ProgramSpec& spec);
+  absl::StatusOr<std::shared_ptr<const Program>> Prepare(const ProgramSpec& spec,
+                                                         RunTimes* times = nullptr);
+  // The one most recently made, if it is still held.
+  std::shared_ptr<const Program> latest_program() const ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   Engine& engine_;
   const std::shared_ptr<SessionState> state_;
   mutable absl::Mutex mu_;
   std::shared_ptr<const OpGraph> graph_ ABSL_GUARDED_BY(mu_);
+  std::weak_ptr<const Program> latest_ ABSL_GUARDED_BY(mu_);
   LruCache<ProgramSpec, const Program> programs_;
 };
 

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/compile_clock.h"
 #include "base/status.h"
 #include "compiler/ops/host_context.h"
 #include "compiler/ops/items.h"
@@ -182,6 +183,7 @@ class WholeLoop::Runner {
   absl::StatusOr<std::shared_ptr<const Executable>> MappedFor(int64_t turns) {
     return plan_->mapped.GetOrMake(
         turns, [&]() -> absl::StatusOr<std::shared_ptr<const Executable>> {
+          const CompileClock clock;
           const ScopedTimer timer(loop_.engine_.counters().compile_nanos);
           KILN_ASSIGN_OR_RETURN(Graph graph, plan_->split.Build(Pace::kMapped, turns));
           return loop_.engine_.lanes()[loop_.device_].device->Compile(std::move(graph));
@@ -266,6 +268,7 @@ absl::StatusOr<std::shared_ptr<WholeLoop::Plan>> WholeLoop::PlanFor(absl::Span<c
 }
 
 absl::StatusOr<std::shared_ptr<WholeLoop::Plan>> WholeLoop::Compile(const PlanKey& key) const {
+  const CompileClock clock;
   const ScopedTimer timer(engine_.counters().compile_nanos);
   const auto states = static_cast<int>(turn_.states.size());
   const auto items = static_cast<int>(turn_.reads.size());

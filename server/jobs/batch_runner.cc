@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "server/jobs/row_tensors.h"
+#include "base/tensor_rows.h"
 
 namespace kiln {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/status.h"
-#include "server/jobs/row_tensors.h"
+#include "server/jobs/concat_rows.h"
 
 namespace kiln {
 namespace {

@@ -11,10 +11,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "base/tensor_rows.h"
 #include "server/engine/background.h"
 #include "server/jobs/batch_runner.h"
 #include "server/jobs/rejects.h"
-#include "server/jobs/row_tensors.h"
 #include "server/jobs/stamps.h"
 #include "server/models/row_independence.h"
 

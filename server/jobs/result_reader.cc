@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/status.h"
+#include "base/tensor_rows.h"
 #include "formats/rows/example_wire.h"
 #include "formats/rows/row_reader.h"
 #include "server/jobs/output_folder.h"
-#include "server/jobs/row_tensors.h"
 #include "server/jobs/stamps.h"
 
 namespace kiln {

@@ -1,129 +1,192 @@
 #include "server/rpc/daemon.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/resource_quota.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
+#include <optional>
+#include <utility>
 
-#include <cstdint>
-#include <limits>
-
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "base/status.h"
-#include "server/rpc/jobs_service.h"
+#include "base/ticker.h"
+#include "server/gate/errors.h"
+#include "server/gate/log.h"
+#include "server/gate/reach.h"
+#include "server/http/http_port.h"
+#include "server/jobs/job_manager.h"
+#include "server/rpc/address.h"
+#include "server/rpc/graph_store.h"
+#include "server/rpc/grpc_port.h"
+#include "server/rpc/router.h"
 #include "server/rpc/services.h"
-#include "server/rpc/unix_socket.h"
+#include "server/rpc/session_table.h"
+#include "server/rpc/status_pages.h"
+#include "server/serving/model_server.h"
 
 namespace kiln {
 namespace {
 
-struct HostPort {
-  std::string host;
-  uint32_t port = 0;
+constexpr absl::Duration kUpkeepPeriod = absl::Seconds(1);
 
-  std::string ToString() const { return absl::StrCat(host, ":", port); }
-};
-
-// Stricter than the libraries, for which no host means every interface, and no port means 443.
-absl::StatusOr<HostPort> ParseAddress(absl::string_view text) {
-  const size_t colon = text.rfind(':');
-  const bool has_host = colon != absl::string_view::npos;
-  HostPort address{has_host ? std::string(text.substr(0, colon)) : "127.0.0.1"};
-  if (address.host.empty() ||
-      !absl::SimpleAtoi(text.substr(has_host ? colon + 1 : 0), &address.port) ||
-      address.port > std::numeric_limits<uint16_t>::max()) {
-    return Invalid("expected HOST:PORT or PORT, as in 127.0.0.1:8470, got \"%s\"", text);
+absl::StatusOr<GateOptions> ChooseAccess(const Engine& engine, const DaemonOptions& options) {
+  GateOptions gate{.slow = options.slow};
+  for (const Tls* tls : {&options.grpc_tls, &options.http_tls}) {
+    if (tls->is_on()) KILN_RETURN_IF_ERROR(Validate(*tls));
   }
-  return address;
+  if (!options.tokens.empty()) {
+    KILN_RETURN_IF_ERROR(CheckOutOfReach(engine, "--tokens", options.tokens));
+    KILN_ASSIGN_OR_RETURN(gate.tokens, Tokens::Read(options.tokens));
+  }
+  const auto is_open = [&](const std::string& address, const Tls& tls) {
+    return IsExposed(address) && gate.tokens == nullptr && !tls.verifies_clients();
+  };
+  gate.takes_graphs = options.insecure || !is_open(options.listen, options.grpc_tls);
+  const auto warn = [&](const std::string& address, const Tls& tls, const char* anyone_may) {
+    if (is_open(address, tls)) {
+      Log(Severity::kWarning, "listening beyond loopback with no authentication",
+          {{"address", address}, {"anyone_may", anyone_may}});
+    } else if (IsExposed(address) && !tls.is_on()) {
+      Log(Severity::kWarning, "tokens cross the network without TLS", {{"address", address}});
+    }
+  };
+  warn(options.listen, options.grpc_tls,
+       gate.takes_graphs ? "run graphs and jobs" : "use and reload models, but not send graphs");
+  warn(options.http, options.http_tls, "use models, and see metrics and the status page");
+  warn(options.metrics, options.http_tls, "see metrics");
+  return gate;
 }
 
-void EnableHealthAndReflection() {
-  [[maybe_unused]] static const bool kOnce = [] {
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    return true;
-  }();
+// Null if there are to be none.
+absl::StatusOr<std::unique_ptr<JobManager>> OpenJobs(Engine& engine, const std::string& state_dir) {
+  if (state_dir.empty()) return nullptr;
+  KILN_RETURN_IF_ERROR(CheckOutOfReach(engine, "--state-dir", state_dir));
+  return JobManager::Open(engine, {.state_dir = state_dir, .files = engine.files()});
 }
+
+struct HttpDoor {
+  absl::Status Open(const std::string& wanted, const Tls& tls,
+                    std::unique_ptr<HttpHandler> routes) {
+    if (wanted.empty()) return absl::OkStatus();
+    KILN_ASSIGN_OR_RETURN(HostPort bound, ParseHostPort(wanted));
+    handler = std::move(routes);
+    KILN_ASSIGN_OR_RETURN(port, HttpPort::Open(bound.host, bound.port, tls, *handler));
+    bound.port = port->number();
+    address = bound.ToString();
+    return absl::OkStatus();
+  }
+
+  std::unique_ptr<HttpHandler> handler;
+  std::unique_ptr<HttpPort> port;
+  std::string address;
+};
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(Engine& engine,
-                                                      const DaemonOptions& options) {
-  std::unique_ptr<Daemon> daemon(new Daemon(engine));
-  FileAccess models = engine.files();
-  for (const std::string& folder : options.allow_models) {
-    KILN_RETURN_IF_ERROR(Annotate(models.Grant(folder, FileAccess::kRead), "--allow-models"));
+// Each uses only those before it.
+struct Daemon::Parts {
+  Parts(Engine& engine, const DaemonOptions& options, GateOptions access)
+      : metrics(engine),
+        gate(metrics, std::move(access)),
+        model_files(engine.files()),
+        graphs(engine, options.graphs),
+        models(engine, metrics, options.serving),
+        router(gate),
+        health_router(gate) {}
+
+  absl::Status OpenGrpc(Engine& engine, const DaemonOptions& options) {
+    AddKilnService(router, gate, graphs, model_files);
+    AddJobsService(router, jobs.get());
+    AddMasterService(router, engine, sessions);
+    AddServingServices(router, models);
+    AddReflectionService(router);
+    GrpcOptions port{
+        .tls = options.grpc_tls, .compress = options.compress, .arguments = options.grpc_arguments};
+    if (!options.listen.empty() || options.socket.empty()) port.addresses.push_back(options.listen);
+    if (!options.socket.empty()) port.addresses.push_back("unix:" + options.socket);
+    KILN_ASSIGN_OR_RETURN(grpc, GrpcPort::Open(router, port));
+    if (options.health.empty()) return absl::OkStatus();
+
+    // gRPC starts no server that has no method of ours.
+    health_router.AddStream("kiln.v1.Health/None", {"None", Role::kNone},
+                            [](Call&) { return absl::UnimplementedError("it only tells health"); });
+    auto opened = GrpcPort::Open(health_router, {.addresses = {options.health}});
+    if (opened.ok()) {
+      health = *std::move(opened);
+    } else {
+      Log(Severity::kWarning, "--health is off", {{"error", ErrorText(opened.status())}});
+    }
+    return absl::OkStatus();
   }
-  daemon->services_.push_back(NewKilnService(engine, daemon->metrics_, options.graphs, models));
-  daemon->services_.push_back(NewMasterService(engine, daemon->metrics_, options.sessions));
-  KILN_ASSIGN_OR_RETURN(auto jobs, NewJobsService(engine, daemon->metrics_, options.state_dir));
-  daemon->services_.push_back(std::move(jobs));
-  if (!options.metrics.empty()) KILN_RETURN_IF_ERROR(daemon->ServeMetrics(options.metrics));
-  KILN_RETURN_IF_ERROR(daemon->ServeGrpc(options.listen, options.compress));
+
+  void Upkeep() {
+    sessions.Expire();
+    if (gate.tokens() == nullptr) return;
+    const absl::Status status = gate.tokens()->Reload();
+    if (std::exchange(tokens_error, status) != status && !status.ok()) {
+      Log(Severity::kError, "the tokens stay as they were", {{"error", ErrorText(status)}});
+    }
+  }
+
+  Metrics metrics;
+  Gate gate;
+  FileAccess model_files;
+  GraphStore graphs;
+  SessionTable sessions;
+  ModelServer models;
+  std::unique_ptr<JobManager> jobs;
+  Router router;
+  Router health_router;
+  std::unique_ptr<GrpcPort> grpc;
+  std::unique_ptr<GrpcPort> health;
+  HttpDoor http;
+  HttpDoor scrapes;
+  absl::Status tokens_error;
+  Ticker upkeep{kUpkeepPeriod, [this] { Upkeep(); }};
+};
+
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
+    Engine& engine, const DaemonOptions& options,
+    const std::function<absl::Status()>& interrupted) {
+  KILN_ASSIGN_OR_RETURN(GateOptions access, ChooseAccess(engine, options));
+  std::unique_ptr<Daemon> daemon(
+      new Daemon(std::make_unique<Parts>(engine, options, std::move(access))));
+  Parts& parts = *daemon->parts_;
+  for (const std::string& folder : options.allow_models) {
+    KILN_RETURN_IF_ERROR(
+        Annotate(parts.model_files.Grant(folder, FileAccess::kRead), "--allow-models"));
+  }
+  KILN_RETURN_IF_ERROR(parts.models.Start(options.models, interrupted));
+  KILN_ASSIGN_OR_RETURN(parts.jobs, OpenJobs(engine, options.state_dir));
+
+  const StatusSources sources{engine, parts.models, parts.graphs, parts.sessions, parts.jobs.get()};
+  const Pages pages{[sources] { return StatusPageOf(sources); },
+                    [sources](const Query& query, Request& request) {
+                      return GraphPageOf(sources, query, request);
+                    }};
+  KILN_RETURN_IF_ERROR(parts.http.Open(
+      options.http, options.http_tls, NewRoutes(parts.gate, options.routes, &parts.models, pages)));
+  KILN_RETURN_IF_ERROR(
+      parts.scrapes.Open(options.metrics, options.http_tls, NewRoutes(parts.gate, options.routes)));
+  KILN_RETURN_IF_ERROR(parts.OpenGrpc(engine, options));
   return daemon;
 }
 
-Daemon::Daemon(const Engine& engine) : metrics_(engine) {}
+Daemon::Daemon(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Daemon::~Daemon() { Stop(absl::ZeroDuration()); }
 
+// HTTP closes last, so that probes can tell a daemon that drains from one that is dead.
 void Daemon::Stop(absl::Duration grace) {
-  if (server_ == nullptr) return;
-  server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(absl::ToChronoTime(absl::Now() + grace));
-  server_.reset();
+  const absl::Time deadline = absl::Now() + grace;
+  parts_->gate.Drain();
+  parts_->models.StopLoading();
+  if (parts_->health != nullptr) parts_->health->Close(absl::Now());
+  if (parts_->grpc != nullptr) parts_->grpc->Close(deadline);
+  for (const HttpDoor* door : {&parts_->http, &parts_->scrapes}) {
+    if (door->port != nullptr) door->port->Close(deadline);
+  }
 }
 
-absl::Status Daemon::ServeMetrics(const std::string& address) {
-  KILN_ASSIGN_OR_RETURN(HostPort bound, ParseAddress(address));
-  if (bound.host == "localhost") bound.host = "127.0.0.1";  // The HTTP library resolves no names.
-  KILN_ASSIGN_OR_RETURN(bound.port, metrics_.Listen(bound.ToString()));
-  metrics_address_ = bound.ToString();
-  return absl::OkStatus();
-}
-
-absl::Status Daemon::ServeGrpc(const std::string& address, bool compress) {
-  const std::optional<std::string> socket = UnixSocketPath(address);
-  HostPort bound;
-  if (socket) {
-    KILN_RETURN_IF_ERROR(CheckSocketIsFree(*socket));
-  } else {
-    KILN_ASSIGN_OR_RETURN(bound, ParseAddress(address));
-  }
-  const std::string target = socket ? address : bound.ToString();
-  EnableHealthAndReflection();
-  grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(target, grpc::InsecureServerCredentials(), &port);
-  // With SO_REUSEPORT, a second daemon would start, and silently take half of the connections.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // Pings find the clients that have vanished, whose calls would hold their threads for ever.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
-  builder.SetMaxReceiveMessageSize(std::numeric_limits<int>::max());
-  // For a level, gRPC picks among the algorithms that each client accepts.
-  if (compress) builder.SetDefaultCompressionLevel(GRPC_COMPRESS_LEVEL_LOW);
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
-  // Past this many idle threads, each call would pay for starting one.
-  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
-  for (const auto& service : services_) builder.RegisterService(service.get());
-  server_ = builder.BuildAndStart();
-  if (server_ == nullptr) {
-    return absl::UnavailableError(
-        absl::StrCat("cannot listen on ", target,
-                     socket ? ": its folder is missing or read-only"
-                            : ": the port is taken, or the host is not this one"));
-  }
-  for (const char* service : {"kiln.v1.Kiln", "kiln.v1.Jobs", "tensorflow.MasterService"}) {
-    server_->GetHealthCheckService()->SetServingStatus(service, true);
-  }
-  bound.port = port;
-  address_ = socket ? address : bound.ToString();
-  return absl::OkStatus();
-}
+std::string Daemon::address() const { return parts_->grpc->address(); }
+std::string Daemon::http_address() const { return parts_->http.address; }
+std::string Daemon::metrics_address() const { return parts_->scrapes.address; }
+const Metrics& Daemon::metrics() const { return parts_->metrics; }
+ModelServer& Daemon::models() { return parts_->models; }
 
 }  // namespace kiln

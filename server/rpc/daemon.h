@@ -1,65 +1,77 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "proto/serving_config.pb.h"
 #include "server/engine/engine.h"
-#include "server/rpc/metrics.h"
+#include "server/gate/metrics.h"
+#include "server/gate/tls.h"
+#include "server/http/routes.h"
 #include "server/rpc/registry.h"
-
-namespace grpc {
-class Server;
-class Service;
-}  // namespace grpc
+#include "server/serving/options.h"
 
 namespace kiln {
 
-// An address is "HOST:PORT", or a bare port on loopback. Port 0 takes any free one. `listen` may
-// also be "unix:PATH".
+class ModelServer;
+
+// Addresses are those of server/rpc/address.h, and an empty one is off. Port 0 takes any free one.
 struct DaemonOptions {
-  std::string listen = "127.0.0.1:8470";
-  std::string metrics;    // Empty: no HTTP port is opened.
+  std::string listen = "127.0.0.1:8470";  // gRPC.
+  std::string socket;                     // A path at which to serve gRPC as well.
+  std::string http;                       // REST, metrics, probes and the status page.
+  std::string metrics;                    // Only metrics and probes.
+  std::string health;                     // Only gRPC's health service, and never with TLS.
+
+  std::string tokens;  // A file of them.
+  Tls grpc_tls;
+  Tls http_tls;
+  bool insecure = false;  // Take graphs and jobs from whoever can connect.
+
   std::string state_dir;  // Where jobs are kept. Empty: there are none.
   RegistryLimits graphs;
-  RegistryLimits sessions;
   std::vector<std::string> allow_models;  // Folders to load models from, besides the engine's.
   bool compress = false;                  // Responses, for the clients that accept that.
+  std::vector<std::string> grpc_arguments;
+
+  serving::ModelServerConfig models;
+  ServingOptions serving;
+  RouteOptions routes;
+  absl::Duration slow = absl::InfiniteDuration();  // Requests that take this long are logged.
 };
 
-// An engine behind gRPC: our API, TensorFlow's MasterService, health and reflection, on one port.
+// An engine behind all of our protocols.
 class Daemon {
  public:
-  // Each call in progress has a thread. Past this many, calls are refused.
-  static constexpr int kMaxCalls = 1024;
-
-  // Returns once it is serving. The engine must outlive it.
-  static absl::StatusOr<std::unique_ptr<Daemon>> Start(Engine& engine,
-                                                       const DaemonOptions& options);
+  // Loads the models, opens the ports, and returns. An error from `interrupted` ends the wait for
+  // models with it. The engine must outlive the daemon.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(
+      Engine& engine, const DaemonOptions& options,
+      const std::function<absl::Status()>& interrupted = absl::OkStatus);
   // Stops, with no grace.
   ~Daemon();
 
-  // Refuses new calls, cancels those still running after `grace`, and waits for them to end.
+  // Refuses new work, cancels what is still running after `grace`, and waits for it to end.
   void Stop(absl::Duration grace);
 
   // With the ports that were chosen.
-  const std::string& address() const { return address_; }
-  const std::string& metrics_address() const { return metrics_address_; }
-  const Metrics& metrics() const { return metrics_; }
+  std::string address() const;
+  std::string http_address() const;
+  std::string metrics_address() const;
+
+  const Metrics& metrics() const;
+  ModelServer& models();
 
  private:
-  explicit Daemon(const Engine& engine);
+  struct Parts;
 
-  absl::Status ServeMetrics(const std::string& address);
-  absl::Status ServeGrpc(const std::string& address, bool compress);
+  explicit Daemon(std::unique_ptr<Parts> parts);
 
-  Metrics metrics_;
-  std::vector<std::unique_ptr<grpc::Service>> services_;
-  std::unique_ptr<grpc::Server> server_;
-  std::string address_;
-  std::string metrics_address_;
+  const std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace kiln

@@ -3,49 +3,26 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
-#include "server/engine/engine_flags.h"
-#include "server/rpc/daemon.h"
-#include "server/rpc/unix_socket.h"
+#include "server/gate/log.h"
+#include "server/gate/reach.h"
+#include "server/rpc/address.h"
+#include "server/rpc/daemon_flags.h"
 
 namespace kiln {
 namespace {
 
-// After a signal, calls get kGrace to finish and are then cancelled. Compiling cannot be
-// interrupted, so the process ends at kLastMoment whatever is left.
-constexpr absl::Duration kGrace = absl::Milliseconds(1500);
-constexpr absl::Duration kLastMoment = absl::Milliseconds(2500);
-
-void AddDaemonFlags(CLI::App& app, DaemonOptions& options) {
-  app.add_option("--listen", options.listen,
-                 "Serve gRPC on HOST:PORT, a loopback PORT or unix:PATH")
-      ->type_name("ADDRESS")
-      ->capture_default_str();
-  app.add_option("--metrics", options.metrics, "Serve Prometheus metrics at ADDRESS/metrics")
-      ->type_name("ADDRESS");
-  app.add_option("--allow-models", options.allow_models,
-                 "Let clients load the models under this folder, and only read them")
-      ->type_name("DIR")
-      ->allow_extra_args(false);
-  app.add_flag("--compress", options.compress, "Send responses with gzip, for a slow network");
-  const CLI::Range count(1, 1'000'000);
-  app.add_option("--max-graphs", options.graphs.entries, "Registered graphs to keep")
-      ->check(count)
-      ->capture_default_str();
-  app.add_option("--max-sessions", options.sessions.entries, "TensorFlow sessions to keep")
-      ->check(count)
-      ->capture_default_str();
-  app.add_option("--state-dir", options.state_dir, "Run batch jobs, and keep their progress here")
-      ->type_name("DIR");
-}
+// A kernel that is being compiled cannot be interrupted, so the process ends this long after the
+// grace period whatever is left.
+constexpr absl::Duration kLastMoment = absl::Seconds(1);
 
 // Threads inherit the mask, so this comes before any is started.
 sigset_t BlockStopSignals() {
@@ -72,46 +49,57 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-absl::Status ServeUntilSignal(const EngineOptions& engine_options, const DaemonOptions& options,
-                              bool is_private) {
+absl::Status ServeUntilSignal(const DaemonFlags& flags) {
   const sigset_t signals = BlockStopSignals();
-  if (is_private) StopAtEndOfInput();
+  if (flags.is_private) StopAtEndOfInput();
   std::signal(SIGPIPE, SIG_IGN);
   KeepFreedMemory();
-  KILN_ASSIGN_OR_RETURN(const auto engine, Engine::Create(engine_options));
-  KILN_ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(*engine, options));
-  if (!options.metrics.empty()) {
-    absl::FPrintF(stderr, "kilnd: metrics at http://%s/metrics\n", daemon->metrics_address());
+  KILN_ASSIGN_OR_RETURN(const auto engine, Engine::Create(flags.engine));
+  for (const std::string& path : flags.secret_files) {
+    KILN_RETURN_IF_ERROR(CheckOutOfReach(*engine, "the file", path));
   }
-  absl::FPrintF(stderr, "kilnd: listening on %s\n", daemon->address());
+  const auto signalled = [] {
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1
+               ? absl::CancelledError()
+               : absl::OkStatus();
+  };
+  const auto daemon = Daemon::Start(*engine, flags.daemon, signalled);
+  if (!daemon.ok()) return signalled().ok() ? daemon.status() : absl::OkStatus();
+  const char* scheme = flags.daemon.http_tls.is_on() ? "https://" : "http://";
+  if (const std::string address = (*daemon)->metrics_address(); !address.empty()) {
+    Log(Severity::kInfo, absl::StrCat("metrics at ", scheme, address, "/metrics"));
+  }
+  if (const std::string address = (*daemon)->http_address(); !address.empty()) {
+    Log(Severity::kInfo, absl::StrCat("REST and the status page at ", scheme, address, "/"));
+  }
+  Log(Severity::kInfo, "listening on " + (*daemon)->address());
 
   int received = 0;
   sigwait(&signals, &received);
-  absl::FPrintF(stderr, "kilnd: stopping\n");
-  if (is_private) RemoveSocketAndFolder(daemon->address());
-  std::thread([] {
-    absl::SleepFor(kLastMoment);
+  Log(Severity::kInfo, "stopping");
+  if (flags.is_private) RemoveSocketAndFolder((*daemon)->address());
+  std::thread([patience = flags.grace + kLastMoment] {
+    absl::SleepFor(patience);
     std::_Exit(EXIT_SUCCESS);
   }).detach();
-  daemon->Stop(kGrace);
+  (*daemon)->Stop(flags.grace);
   return absl::OkStatus();
 }
 
 }  // namespace
 
-int DaemonCommand(int argc, char** argv) {
-  CLI::App app("Runs TensorFlow graphs for gRPC clients.", "kilnd");
-  DaemonOptions options;
-  EngineOptions engine_options;
-  AddDaemonFlags(app, options);
-  bool is_private = false;
-  app.add_flag("--private", is_private,
-               "Stop at the end of standard input, and remove the socket's folder if it is empty");
-  AddEngineFlags(app, engine_options);
-  CLI11_PARSE(app, argc, argv);
+bool IsDaemonName(absl::string_view name) {
+  return absl::StartsWith(name, "kilnd") || name == kServingName || name == kEntryPointName;
+}
 
-  const absl::Status status = ServeUntilSignal(engine_options, options, is_private);
-  if (!status.ok()) absl::FPrintF(stderr, "kilnd: %s\n", status.message());
+int DaemonCommand(int argc, char** argv) {
+  const absl::StatusOr<DaemonFlags> flags =
+      ParseDaemonFlags(std::filesystem::path(argv[0]).filename(), {argv + 1, argv + argc});
+  if (flags.ok() && flags->exit_status) return *flags->exit_status;
+  const absl::Status status = flags.ok() ? ServeUntilSignal(*flags) : flags.status();
+  if (!status.ok()) Log(Severity::kError, status.message());
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

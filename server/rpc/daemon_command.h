@@ -1,9 +1,13 @@
 #pragma once
 
+#include "absl/strings/string_view.h"
+
 namespace kiln {
 
-// All of `kilnd`: parses its flags, serves until a signal, and returns the exit code. Call it
-// before any thread is started.
+// Whether the program is the daemon when it is called by this file name.
+bool IsDaemonName(absl::string_view name);
+
+// The whole of `kilnd`. Returns its exit status.
 int DaemonCommand(int argc, char** argv);
 
 }  // namespace kiln

@@ -4,7 +4,6 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/random/random.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/memory.h"
@@ -13,9 +12,10 @@
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "proto/graph_codec.h"
 #include "proto/streaming/graph_id.h"
+#include "server/gate/errors.h"
 #include "server/models/load_model.h"
 #include "server/rpc/describe.h"
-#include "server/rpc/errors.h"
+#include "server/rpc/handle.h"
 
 namespace kiln {
 namespace {
@@ -47,8 +47,7 @@ class Upload final : public google::protobuf::io::CopyingInputStream {
     status_ = more.status();
     if (more.value_or(false)) total_ += std::ssize(piece_);
     if (total_ > MaxAllocationBytes()) {
-      status_ = absl::ResourceExhaustedError(
-          absl::StrCat("the graph is over the limit of ", MaxAllocationBytes(), " bytes"));
+      status_ = OverLimit(Limit::kTensorBytes, "the graph's size");
     }
     ended_ = !status_.ok() || !*more;
     if (ended_) return false;
@@ -67,13 +66,6 @@ class Upload final : public google::protobuf::io::CopyingInputStream {
 };
 
 constexpr absl::string_view kModelPrefix = "model-";
-
-// No id comes twice, so after a restart an old one cannot name another model.
-std::string NewModelId() {
-  absl::BitGen random;
-  return absl::StrFormat("%s%016x%016x", kModelPrefix, absl::Uniform<uint64_t>(random),
-                         absl::Uniform<uint64_t>(random));
-}
 
 // Any file that the importer opens may be a link, and the model is then granted its folder.
 absl::StatusOr<ModelFile> ImportGranted(const v1::LoadModelRequest& request,
@@ -157,7 +149,7 @@ absl::StatusOr<v1::ModelInfo> GraphStore::Load(const v1::LoadModelRequest& reque
       std::shared_ptr<SessionState> state,
       LoadModel(engine_, model, {.on_warning = warn, .interrupted = interrupted}));
   KILN_RETURN_IF_ERROR(interrupted());  // Nobody would ever unload it.
-  const std::string id = NewModelId();
+  const std::string id = absl::StrCat(kModelPrefix, NewHandle());
   const auto stored = std::make_shared<StoredGraph>(engine_, id, model.graph, std::move(state));
   graphs_.Add(id, stored, GraphBytes(*model.graph) + CheckpointBytes(model));
   *info.mutable_graph() = stored->info();

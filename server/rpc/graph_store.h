@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -26,6 +27,7 @@ class GraphStore {
   const Engine& engine() const { return engine_; }
 
   Result Find(const std::string& id);  // Or NOT_FOUND.
+  std::vector<std::shared_ptr<StoredGraph>> List() const { return graphs_.List(); }
   Result Register(absl::string_view graph_def);
   // Parses the pieces as they come, so that the bytes are never held beside the graph.
   Result Register(NextPiece next);

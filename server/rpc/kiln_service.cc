@@ -3,10 +3,9 @@
 
 #include "base/status.h"
 #include "proto/kiln.pb.h"
-#include "server/rpc/call.h"
-#include "server/rpc/cord_service.h"
 #include "server/rpc/describe.h"
 #include "server/rpc/graph_store.h"
+#include "server/rpc/router.h"
 #include "server/rpc/run_pipeline.h"
 #include "server/rpc/services.h"
 #include "server/rpc/streamed_run.h"
@@ -14,114 +13,79 @@
 namespace kiln {
 namespace {
 
-using grpc::ServerContext;
+constexpr Method ForGraphs(const char* name, MethodTraits traits = kPlain) {
+  return {name, Role::kSubmit, kTakesGraphs | traits};
+}
 
-class KilnService final : public CordService<KilnService> {
- public:
-  KilnService(Engine& engine, Metrics& metrics, RegistryLimits limits, FileAccess models)
-      : metrics_(metrics), models_(std::move(models)), store_(engine, limits) {
-    RouteUpload("/kiln.v1.Kiln/RegisterGraph", &KilnService::RegisterGraph);
-    Route("/kiln.v1.Kiln/GetGraph", &KilnService::GetGraph);
-    Route("/kiln.v1.Kiln/DescribeTensors", &KilnService::DescribeTensors);
-    Route("/kiln.v1.Kiln/LoadModel", &KilnService::LoadModel);
-    Route("/kiln.v1.Kiln/UnloadModel", &KilnService::UnloadModel);
-    RouteDownload("/kiln.v1.Kiln/Run", &KilnService::Run);
-    RouteDuplex("/kiln.v1.Kiln/Pipeline", &KilnService::Pipeline);
+absl::Status RegisterGraph(GraphStore& store, Call& call) {
+  const auto next_piece = [&](std::string& piece) {
+    v1::RegisterGraphRequest request;
+    absl::StatusOr<bool> more = call.Read(request);
+    piece = std::move(*request.mutable_graph_def());
+    return more;
+  };
+  KILN_ASSIGN_OR_RETURN(const auto stored, store.Register(next_piece));
+  return call.WriteLast(stored->info());
+}
+
+absl::Status Run(GraphStore& store, Call& call, v1::RunRequest& request) {
+  StreamedRun run(store, 0, [&](const absl::Cord& response) { return call.Write(response); });
+  absl::Status status = run.Accept(std::move(request));
+  if (status.ok()) status = run.Execute(call.request().interrupted);
+  run.Report(call.request());
+  status.Update(call.WriteLast(run.End(status)));
+  return status;
+}
+
+absl::Status Pipeline(GraphStore& store, Gate& gate, Call& call) {
+  RunPipeline pipeline(
+      store, gate, [&](const absl::Cord& response) { return call.Write(response); },
+      call.request().interrupted);
+  while (true) {
+    v1::PipelineRequest request;
+    const absl::StatusOr<bool> more = call.Read(request);
+    if (!more.ok()) pipeline.CancelAll();
+    if (!more.value_or(false)) return more.status();
+    KILN_RETURN_IF_ERROR(pipeline.Handle(std::move(request)));
   }
-
- private:
-  grpc::Status RegisterGraph(ServerContext* context,
-                             grpc::ServerReader<v1::RegisterGraphRequest>* reader,
-                             v1::GraphInfo* response) {
-    const auto next_piece = [&](std::string& piece) -> absl::StatusOr<bool> {
-      if (v1::RegisterGraphRequest request; reader->Read(&request)) {
-        piece = std::move(*request.mutable_graph_def());
-        return true;
-      }
-      KILN_RETURN_IF_ERROR(CallWatch(*context).Check());  // Half a graph may well parse.
-      return false;
-    };
-    return Serve(metrics_, "RegisterGraph",
-                 [&] { return Describe(store_.Register(next_piece), *response); });
-  }
-
-  grpc::Status GetGraph(ServerContext*, const v1::GetGraphRequest* request,
-                        v1::GraphInfo* response) {
-    return Serve(metrics_, "GetGraph",
-                 [&] { return Describe(store_.Find(request->graph_id()), *response); });
-  }
-
-  grpc::Status DescribeTensors(ServerContext*, const v1::DescribeTensorsRequest* request,
-                               v1::DescribeTensorsResponse* response) {
-    return Serve(metrics_, "DescribeTensors", [&]() -> absl::Status {
-      KILN_ASSIGN_OR_RETURN(const auto stored, store_.Find(request->graph_id()));
-      for (const std::string& name : request->names()) {
-        *response->add_tensors() = DescribeTensor(*stored->graph(), name);
-      }
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status LoadModel(ServerContext* context, const v1::LoadModelRequest* request,
-                         v1::ModelInfo* response) {
-    return Serve(metrics_, "LoadModel", [&]() -> absl::Status {
-      CallWatch watch(*context);
-      KILN_ASSIGN_OR_RETURN(*response,
-                            store_.Load(*request, models_, [&] { return watch.Poll(); }));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status UnloadModel(ServerContext*, const v1::GetGraphRequest* request,
-                           v1::UnloadModelResponse*) {
-    return Serve(metrics_, "UnloadModel", [&] { return store_.Unload(request->graph_id()); });
-  }
-
-  grpc::Status Run(ServerContext* context, const v1::RunRequest* request,
-                   grpc::ServerWriter<grpc::ByteBuffer>* writer) {
-    return Serve(metrics_, "Run", [&] {
-      CallWatch watch(*context);
-      StreamedRun run(store_, 0, [&](const absl::Cord& response) {
-        return writer->Write(ToByteBuffer(response));
-      });
-      absl::Status status = run.Accept(Take(request));
-      if (status.ok()) status = run.Execute([&] { return watch.Poll(); });
-      // Leaves with the status, in one packet.
-      writer->WriteLast(ToByteBuffer(run.End(status)), {});
-      return status;
-    });
-  }
-
-  grpc::Status Pipeline(ServerContext* context,
-                        grpc::ServerReaderWriter<grpc::ByteBuffer, v1::PipelineRequest>* stream) {
-    return Serve(metrics_, "Pipeline", [&] {
-      CallWatch watch(*context);
-      RunPipeline pipeline(
-          store_, metrics_,
-          [&](const absl::Cord& response) { return stream->Write(ToByteBuffer(response)); },
-          [&] { return watch.Poll(); });
-      for (v1::PipelineRequest request; stream->Read(&request); request.Clear()) {
-        KILN_RETURN_IF_ERROR(pipeline.Handle(std::move(request)));
-      }
-      return watch.Check();
-    });
-  }
-
-  static absl::Status Describe(const GraphStore::Result& graph, v1::GraphInfo& info) {
-    if (graph.ok()) info = (*graph)->info();
-    return graph.status();
-  }
-
-  Metrics& metrics_;
-  const FileAccess models_;
-  GraphStore store_;
-};
+}
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewKilnService(Engine& engine, Metrics& metrics,
-                                              RegistryLimits graphs, FileAccess models) {
-  return std::make_unique<KilnService>(engine, metrics, graphs, std::move(models));
+void AddKilnService(Router& router, Gate& gate, GraphStore& store, const FileAccess& models) {
+  router.AddStream("kiln.v1.Kiln/RegisterGraph", ForGraphs("RegisterGraph"),
+                   [&](Call& call) { return RegisterGraph(store, call); });
+  router.AddDownload<v1::RunRequest>(
+      "kiln.v1.Kiln/Run", ForGraphs("Run", kComputes),
+      [&](Call& call, auto& request) { return Run(store, call, request); });
+  router.AddStream("kiln.v1.Kiln/Pipeline", ForGraphs("Pipeline"),
+                   [&](Call& call) { return Pipeline(store, gate, call); });
+
+  router.AddUnary<v1::GetGraphRequest, v1::GraphInfo>(
+      "kiln.v1.Kiln/GetGraph", ForGraphs("GetGraph"),
+      [&](Request&, auto& in, auto& out) -> absl::Status {
+        KILN_ASSIGN_OR_RETURN(const auto stored, store.Find(in.graph_id()));
+        out = stored->info();
+        return absl::OkStatus();
+      });
+  router.AddUnary<v1::DescribeTensorsRequest, v1::DescribeTensorsResponse>(
+      "kiln.v1.Kiln/DescribeTensors", ForGraphs("DescribeTensors"),
+      [&](Request&, auto& in, auto& out) -> absl::Status {
+        KILN_ASSIGN_OR_RETURN(const auto stored, store.Find(in.graph_id()));
+        for (const std::string& name : in.names()) {
+          *out.add_tensors() = DescribeTensor(*stored->graph(), name);
+        }
+        return absl::OkStatus();
+      });
+  router.AddUnary<v1::LoadModelRequest, v1::ModelInfo>(
+      "kiln.v1.Kiln/LoadModel", ForGraphs("LoadModel", kComputes),
+      [&](Request& request, auto& in, auto& out) -> absl::Status {
+        KILN_ASSIGN_OR_RETURN(out, store.Load(in, models, request.interrupted));
+        return absl::OkStatus();
+      });
+  router.AddUnary<v1::GetGraphRequest, v1::UnloadModelResponse>(
+      "kiln.v1.Kiln/UnloadModel", ForGraphs("UnloadModel"),
+      [&](Request&, auto& in, auto&) { return store.Unload(in.graph_id()); });
 }
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <random>
 #include <string>
 #include <utility>
@@ -9,34 +10,13 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "compiler/import/graph_def.h"
-#include "proto/streaming/splice.h"
-#include "server/rpc/call.h"
-#include "server/rpc/cord_service.h"
-#include "server/rpc/errors.h"
-#include "server/rpc/master_session.h"
+#include "server/gate/errors.h"
+#include "server/rpc/router.h"
 #include "server/rpc/services.h"
+#include "server/rpc/session_table.h"
 
 namespace kiln {
 namespace {
-
-using grpc::ServerContext;
-
-uint64_t RandomBits() {
-  std::random_device random;
-  return uint64_t{random()} << 32 | random();
-}
-
-absl::Status UnknownSession(const std::string& handle) {
-  return absl::AbortedError(
-      absl::StrCat("session \"", handle,
-                   "\" is unknown: it was closed or dropped as the least recently used, or the "
-                   "daemon has restarted"));
-}
-
-absl::Status Answer(const absl::StatusOr<absl::Cord>& message, grpc::ByteBuffer& response) {
-  if (message.ok()) response = ToByteBuffer(*message);
-  return message.status();
-}
 
 // A client that loses its connection sends a request again under the same id. Refusing it keeps a
 // step from running twice. Thread-safe.
@@ -63,166 +43,143 @@ class RecentRequests {
   std::deque<int64_t> order_ ABSL_GUARDED_BY(mu_);
 };
 
-class MasterService final : public CordService<MasterService> {
+class MasterService {
  public:
-  MasterService(Engine& engine, Metrics& metrics, RegistryLimits limits)
-      : engine_(engine), metrics_(metrics), sessions_(limits) {
-    Route("/tensorflow.MasterService/CreateSession", &MasterService::CreateSession);
-    Route("/tensorflow.MasterService/ExtendSession", &MasterService::ExtendSession);
-    Route("/tensorflow.MasterService/PartialRunSetup", &MasterService::PartialRunSetup);
-    Route("/tensorflow.MasterService/RunStep", &MasterService::RunStep);
-    Route("/tensorflow.MasterService/CloseSession", &MasterService::CloseSession);
-    Route("/tensorflow.MasterService/ListDevices", &MasterService::ListDevices);
-    Route("/tensorflow.MasterService/Reset", &MasterService::Reset);
-    Route("/tensorflow.MasterService/MakeCallable", &MasterService::MakeCallable);
-    Route("/tensorflow.MasterService/RunCallable", &MasterService::RunCallable);
-    Route("/tensorflow.MasterService/ReleaseCallable", &MasterService::ReleaseCallable);
+  MasterService(Engine& engine, SessionTable& sessions) : engine_(engine), sessions_(sessions) {}
+
+  absl::Status CreateSession(Request&, proto::CreateSessionRequest& in,
+                             proto::CreateSessionResponse& out) {
+    KILN_ASSIGN_OR_RETURN(OpGraph graph, ImportGraphDef(std::move(*in.mutable_graph_def())));
+    KILN_ASSIGN_OR_RETURN(
+        *out.mutable_session_handle(),
+        sessions_.Add(std::make_shared<MasterSession>(engine_, std::move(graph), in.config())));
+    return absl::OkStatus();
+  }
+
+  absl::Status ExtendSession(Request&, proto::ExtendSessionRequest& in,
+                             proto::ExtendSessionResponse& out) {
+    KILN_ASSIGN_OR_RETURN(const auto session, sessions_.Find(in.session_handle()));
+    const auto admit = [&](const OpGraph& graph) {
+      return sessions_.Resize(in.session_handle(), graph);
+    };
+    KILN_ASSIGN_OR_RETURN(
+        const int64_t version,
+        session->Extend(std::move(*in.mutable_graph_def()), in.current_graph_version(), admit));
+    out.set_new_graph_version(version);
+    return absl::OkStatus();
+  }
+
+  absl::Status PartialRunSetup(Request&, proto::PartialRunSetupRequest& in,
+                               proto::PartialRunSetupResponse& out) {
+    KILN_ASSIGN_OR_RETURN(const auto session, FindOnce(in));
+    KILN_ASSIGN_OR_RETURN(*out.mutable_partial_run_handle(), session->SetUpPartialRun(in));
+    return absl::OkStatus();
+  }
+
+  absl::Status RunStep(Call& call, proto::RunStepRequest& in) {
+    const auto session = FindOnce(in);
+    const absl::StatusOr<absl::Cord> out =
+        session.ok() ? (*session)->RunStep(in, call.request()) : session.status();
+    if (out.ok()) return call.WriteLast(*out);
+    absl::Status status = WithNodeTag(out.status());
+    if (!in.store_errors_in_response_body()) return status;
+    proto::RunStepResponse failure;
+    failure.set_status_code(status.raw_code());
+    failure.set_status_error_message(ErrorText(status));
+    call.HideError();
+    status.Update(call.WriteLast(failure));
+    return status;
+  }
+
+  absl::Status CloseSession(Request&, proto::CloseSessionRequest& in,
+                            proto::CloseSessionResponse&) {
+    return sessions_.Close(in.session_handle());
+  }
+
+  absl::Status ListDevices(Request&, proto::ListDevicesRequest& in,
+                           proto::ListDevicesResponse& out) {
+    if (!in.session_handle().empty()) {
+      KILN_RETURN_IF_ERROR(sessions_.Find(in.session_handle()).status());
+    }
+    for (const DeviceName& name : engine_.devices()) {
+      proto::DeviceAttributes& device = *out.add_local_device();
+      device.set_name(FullName(name));
+      device.set_device_type(name.type);
+      device.set_memory_limit(MaxAllocationBytes());
+      device.set_incarnation(incarnation_ + out.local_device_size());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Reset(Request&, proto::ResetRequest& in, proto::ResetResponse&) {
+    sessions_.CloseAll();
+    if (in.container().empty()) engine_.shared_resources().Clear("");
+    for (const std::string& container : in.container()) engine_.shared_resources().Clear(container);
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeCallable(Request&, proto::MakeCallableRequest& in,
+                            proto::MakeCallableResponse& out) {
+    KILN_ASSIGN_OR_RETURN(const auto session, FindOnce(in));
+    KILN_ASSIGN_OR_RETURN(const int64_t handle, session->MakeCallable(in.options()));
+    out.set_handle(handle);
+    return absl::OkStatus();
+  }
+
+  absl::Status RunCallable(Request& request, proto::RunCallableRequest& in, absl::Cord& out) {
+    KILN_ASSIGN_OR_RETURN(const auto session, FindOnce(in));
+    KILN_ASSIGN_OR_RETURN(out, session->RunCallable(in, request));
+    return absl::OkStatus();
+  }
+
+  absl::Status ReleaseCallable(Request&, proto::ReleaseCallableRequest& in,
+                               proto::ReleaseCallableResponse&) {
+    KILN_ASSIGN_OR_RETURN(const auto session, sessions_.Find(in.session_handle()));
+    return session->ReleaseCallable(in.handle());
   }
 
  private:
-  grpc::Status CreateSession(ServerContext*, const proto::CreateSessionRequest* request,
-                             proto::CreateSessionResponse* response) {
-    return Handle("CreateSession", [&] {
-      KILN_ASSIGN_OR_RETURN(OpGraph graph,
-                            ImportGraphDef(std::move(*Take(request).mutable_graph_def())));
-      const int64_t bytes = GraphBytes(graph);
-      // Random, so that a handle from before a restart finds nobody else's session.
-      response->set_session_handle(absl::StrFormat("%016x%016x", RandomBits(), RandomBits()));
-      sessions_.Add(response->session_handle(),
-                    std::make_shared<MasterSession>(engine_, std::move(graph), request->config()),
-                    bytes);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status ExtendSession(ServerContext*, const proto::ExtendSessionRequest* request,
-                             proto::ExtendSessionResponse* response) {
-    return Handle("ExtendSession", [&] {
-      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      KILN_ASSIGN_OR_RETURN(const int64_t version,
-                            session->Extend(std::move(*Take(request).mutable_graph_def()),
-                                            request->current_graph_version()));
-      sessions_.Resize(request->session_handle(), GraphBytes(*session->graph()));
-      response->set_new_graph_version(version);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status PartialRunSetup(ServerContext*, const proto::PartialRunSetupRequest* request,
-                               proto::PartialRunSetupResponse* response) {
-    return Handle("PartialRunSetup", [&] {
-      KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
-      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      KILN_ASSIGN_OR_RETURN(*response->mutable_partial_run_handle(),
-                            session->SetUpPartialRun(*request));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status RunStep(ServerContext* context, const proto::RunStepRequest* request,
-                       grpc::ByteBuffer* response) {
-    const bool errors_in_body = request->store_errors_in_response_body();
-    grpc::Status status = Handle("RunStep", [&] {
-      KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
-      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      CallWatch watch(*context);
-      return Answer(session->RunStep(Take(request), [&] { return watch.Poll(); }), *response);
-    });
-    if (status.ok() || !errors_in_body) return status;
-    proto::RunStepResponse failure;
-    failure.set_status_code(status.error_code());
-    failure.set_status_error_message(status.error_message());
-    *response = ToByteBuffer(Serialized(failure));
-    return grpc::Status::OK;
-  }
-
-  grpc::Status CloseSession(ServerContext*, const proto::CloseSessionRequest* request,
-                            proto::CloseSessionResponse*) {
-    return Handle("CloseSession", [&] {
-      const std::shared_ptr<MasterSession> session = sessions_.Remove(request->session_handle());
-      if (session == nullptr) return UnknownSession(request->session_handle());
-      session->Close();
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status ListDevices(ServerContext*, const proto::ListDevicesRequest* request,
-                           proto::ListDevicesResponse* response) {
-    return Handle("ListDevices", [&] {
-      if (!request->session_handle().empty()) {
-        KILN_RETURN_IF_ERROR(Find(request->session_handle()).status());
-      }
-      for (const DeviceName& name : engine_.devices()) {
-        proto::DeviceAttributes& device = *response->add_local_device();
-        device.set_name(FullName(name));
-        device.set_device_type(name.type);
-        device.set_memory_limit(MaxAllocationBytes());
-        device.set_incarnation(incarnation_ + response->local_device_size());
-      }
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status Reset(ServerContext*, const proto::ResetRequest* request, proto::ResetResponse*) {
-    return Handle("Reset", [&] {
-      for (const auto& session : sessions_.RemoveAll()) session->Close();
-      if (request->container().empty()) engine_.shared_resources().Clear("");
-      for (const std::string& container : request->container())
-        engine_.shared_resources().Clear(container);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status MakeCallable(ServerContext*, const proto::MakeCallableRequest* request,
-                            proto::MakeCallableResponse* response) {
-    return Handle("MakeCallable", [&] {
-      KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
-      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      KILN_ASSIGN_OR_RETURN(const int64_t handle, session->MakeCallable(request->options()));
-      response->set_handle(handle);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status RunCallable(ServerContext* context, const proto::RunCallableRequest* request,
-                           grpc::ByteBuffer* response) {
-    return Handle("RunCallable", [&] {
-      KILN_RETURN_IF_ERROR(recent_.Admit(request->request_id()));
-      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      CallWatch watch(*context);
-      return Answer(session->RunCallable(Take(request), [&] { return watch.Poll(); }), *response);
-    });
-  }
-
-  grpc::Status ReleaseCallable(ServerContext*, const proto::ReleaseCallableRequest* request,
-                               proto::ReleaseCallableResponse*) {
-    return Handle("ReleaseCallable", [&] {
-      KILN_ASSIGN_OR_RETURN(const auto session, Find(request->session_handle()));
-      return session->ReleaseCallable(request->handle());
-    });
-  }
-
-  grpc::Status Handle(absl::string_view method, absl::FunctionRef<absl::Status()> body) {
-    return Serve(metrics_, method, [&] { return WithNodeTag(body()); });
-  }
-
-  absl::StatusOr<std::shared_ptr<MasterSession>> Find(const std::string& handle) {
-    if (std::shared_ptr<MasterSession> session = sessions_.Find(handle)) return session;
-    return UnknownSession(handle);
+  template <typename In>
+  absl::StatusOr<std::shared_ptr<MasterSession>> FindOnce(const In& in) {
+    KILN_RETURN_IF_ERROR(recent_.Admit(in.request_id()));
+    return sessions_.Find(in.session_handle());
   }
 
   Engine& engine_;
-  Metrics& metrics_;
-  const uint64_t incarnation_ = RandomBits();
-  Registry<MasterSession> sessions_;
+  SessionTable& sessions_;
+  const uint64_t incarnation_ = uint64_t{std::random_device()()} << 31;
   RecentRequests recent_;
 };
 
+constexpr char kService[] = "tensorflow.MasterService/";
+
+template <typename In, typename Out>
+void Add(Router& router, const std::shared_ptr<MasterService>& service, Method method,
+         absl::Status (MasterService::*handle)(Request&, In&, Out&)) {
+  method.traits = method.traits | kTakesGraphs;
+  router.AddUnary<In, Out>(absl::StrCat(kService, method.name), method,
+                           [service, handle](Request& request, In& in, Out& out) {
+                             return WithNodeTag((*service.*handle)(request, in, out));
+                           });
+}
+
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewMasterService(Engine& engine, Metrics& metrics,
-                                                RegistryLimits sessions) {
-  return std::make_unique<MasterService>(engine, metrics, sessions);
+void AddMasterService(Router& router, Engine& engine, SessionTable& sessions) {
+  using enum Role;
+  const auto service = std::make_shared<MasterService>(engine, sessions);
+  Add(router, service, {"CreateSession", kSubmit, kComputes}, &MasterService::CreateSession);
+  Add(router, service, {"ExtendSession", kSubmit, kComputes}, &MasterService::ExtendSession);
+  Add(router, service, {"PartialRunSetup", kSubmit, kComputes}, &MasterService::PartialRunSetup);
+  Add(router, service, {"MakeCallable", kSubmit, kComputes}, &MasterService::MakeCallable);
+  Add(router, service, {"RunCallable", kSubmit, kComputes}, &MasterService::RunCallable);
+  Add(router, service, {"ReleaseCallable", kSubmit}, &MasterService::ReleaseCallable);
+  Add(router, service, {"CloseSession", kSubmit}, &MasterService::CloseSession);
+  Add(router, service, {"ListDevices", kSubmit}, &MasterService::ListDevices);
+  Add(router, service, {"Reset", kAdmin}, &MasterService::Reset);
+  router.AddDownload<proto::RunStepRequest>(
+      absl::StrCat(kService, "RunStep"), {"RunStep", kSubmit, kTakesGraphs | kComputes},
+      [service](Call& call, auto& in) { return service->RunStep(call, in); });
 }
 
 }  // namespace kiln

@@ -8,7 +8,8 @@
 #include "compiler/import/graph_def.h"
 #include "proto/streaming/splice.h"
 #include "proto/tensor_codec.h"
-#include "server/rpc/errors.h"
+#include "server/gate/errors.h"
+#include "server/rpc/handle.h"
 #include "server/rpc/run_metadata.h"
 
 namespace kiln {
@@ -50,19 +51,21 @@ MasterSession::MasterSession(Engine& engine, OpGraph graph, proto::ConfigProto c
       session_(engine, std::make_shared<const OpGraph>(std::move(graph)),
                engine.NewSessionState(config_.isolate_session_state())) {}
 
-absl::StatusOr<int64_t> MasterSession::Extend(proto::GraphDef&& nodes, int64_t current_version) {
+absl::StatusOr<int64_t> MasterSession::Extend(
+    proto::GraphDef&& nodes, int64_t current_version,
+    absl::FunctionRef<absl::Status(const OpGraph&)> admit) {
   absl::MutexLock lock(&extend_mu_);
   if (current_version != version_) {
     return absl::AbortedError(
         absl::StrCat("expected graph version ", version_, ", got ", current_version));
   }
   KILN_ASSIGN_OR_RETURN(OpGraph extended, ImportGraphDef(std::move(nodes), *graph()));
+  KILN_RETURN_IF_ERROR(admit(extended));
   session_.Extend(std::make_shared<const OpGraph>(std::move(extended)));
   return ++version_;
 }
 
-absl::StatusOr<absl::Cord> MasterSession::RunStep(proto::RunStepRequest&& request,
-                                                  const Interrupted& interrupted) {
+absl::StatusOr<absl::Cord> MasterSession::RunStep(proto::RunStepRequest& request, Request& call) {
   std::vector<std::string> names;
   std::vector<proto::TensorProto*> feeds;
   for (proto::NamedTensorProto& feed : *request.mutable_feed()) {
@@ -72,11 +75,12 @@ absl::StatusOr<absl::Cord> MasterSession::RunStep(proto::RunStepRequest&& reques
   proto::RunStepResponse response;
   std::vector<Tensor> results;
   if (request.partial_run_handle().empty()) {
-    KILN_ASSIGN_OR_RETURN(const Callable callable, Prepare(std::move(names), request.fetch(),
-                                                           request.target(), request.options()));
-    KILN_ASSIGN_OR_RETURN(results, Run(callable, feeds, interrupted, *response.mutable_metadata()));
+    KILN_ASSIGN_OR_RETURN(const Callable callable,
+                          Prepare(std::move(names), request.fetch(), request.target(),
+                                  request.options(), &call.times));
+    KILN_ASSIGN_OR_RETURN(results, Run(callable, feeds, call, *response.mutable_metadata()));
   } else {
-    KILN_ASSIGN_OR_RETURN(results, ContinuePartialRun(request, names, feeds, interrupted));
+    KILN_ASSIGN_OR_RETURN(results, ContinuePartialRun(request, names, feeds, call));
   }
   absl::Cord message = Serialized(response);
   for (int i = 0; i < request.fetch_size(); ++i) {
@@ -102,14 +106,14 @@ absl::StatusOr<std::string> MasterSession::SetUpPartialRun(
     return absl::ResourceExhaustedError(absl::StrCat("the session has reached its limit of ",
                                                      kMaxPartialRuns, " unfinished partial runs"));
   }
-  const std::string handle = absl::StrCat(next_handle_++);
+  const std::string handle = NewHandle();
   partial_runs_[handle] = std::make_shared<PartialRun>(std::move(program), spec);
   return handle;
 }
 
 absl::StatusOr<std::vector<Tensor>> MasterSession::ContinuePartialRun(
     const proto::RunStepRequest& request, const std::vector<std::string>& names,
-    absl::Span<proto::TensorProto* const> feeds, const Interrupted& interrupted) {
+    absl::Span<proto::TensorProto* const> feeds, Request& call) {
   const std::string& handle = request.partial_run_handle();
   std::shared_ptr<PartialRun> run;
   if (absl::MutexLock lock(&mu_); partial_runs_.contains(handle)) run = partial_runs_[handle];
@@ -117,9 +121,8 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::ContinuePartialRun(
 
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> values, DecodeFeeds(names, feeds));
   const std::vector<std::string> fetches(request.fetch().begin(), request.fetch().end());
-  KILN_ASSIGN_OR_RETURN(
-      std::vector<Tensor> results,
-      run->Continue(names, values, fetches, Watch(request.options(), interrupted)));
+  KILN_ASSIGN_OR_RETURN(std::vector<Tensor> results,
+                        run->Continue(names, values, fetches, Watch(request.options(), call)));
   KILN_RETURN_IF_ERROR(CheckResponseSize(results));
   if (run->is_done()) {
     absl::MutexLock lock(&mu_);
@@ -128,15 +131,16 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::ContinuePartialRun(
   return results;
 }
 
-RunObserver MasterSession::Watch(const proto::RunOptions& options,
-                                 const Interrupted& interrupted) const {
+RunObserver MasterSession::Watch(const proto::RunOptions& options, Request& call) const {
   const absl::Time deadline = DeadlineAfter(
       options.timeout_in_ms() > 0 ? options.timeout_in_ms() : config_.operation_timeout_in_ms());
-  return {.interrupted = [this, deadline, &interrupted] {
-    if (closed_) return absl::CancelledError("the session was closed");
-    KILN_RETURN_IF_ERROR(CheckDeadline(deadline));
-    return interrupted();
-  }};
+  return {.interrupted =
+              [this, deadline, &call] {
+                if (closed_) return absl::CancelledError("the session was closed");
+                KILN_RETURN_IF_ERROR(CheckDeadline(deadline));
+                return call.interrupted();
+              },
+          .times = &call.times};
 }
 
 absl::StatusOr<int64_t> MasterSession::MakeCallable(const proto::CallableOptions& options) {
@@ -155,8 +159,8 @@ absl::StatusOr<int64_t> MasterSession::MakeCallable(const proto::CallableOptions
   return next_handle_++;
 }
 
-absl::StatusOr<absl::Cord> MasterSession::RunCallable(proto::RunCallableRequest&& request,
-                                                      const Interrupted& interrupted) {
+absl::StatusOr<absl::Cord> MasterSession::RunCallable(proto::RunCallableRequest& request,
+                                                      Request& call) {
   std::shared_ptr<const Callable> callable;
   {
     absl::MutexLock lock(&mu_);
@@ -168,7 +172,7 @@ absl::StatusOr<absl::Cord> MasterSession::RunCallable(proto::RunCallableRequest&
                                                request.mutable_feed()->pointer_end());
   proto::RunCallableResponse response;
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                        Run(*callable, feeds, interrupted, *response.mutable_metadata()));
+                        Run(*callable, feeds, call, *response.mutable_metadata()));
   absl::Cord message = Serialized(response);
   for (const Tensor& result : results) {
     message = WithField(std::move(message), proto::RunCallableResponse::kFetchFieldNumber,
@@ -185,22 +189,24 @@ absl::Status MasterSession::ReleaseCallable(int64_t handle) {
 absl::StatusOr<MasterSession::Callable> MasterSession::Prepare(std::vector<std::string> feeds,
                                                                const Names& fetches,
                                                                const Names& targets,
-                                                               const proto::RunOptions& options) {
+                                                               const proto::RunOptions& options,
+                                                               RunTimes* times) {
   ProgramSpec spec{.feeds = std::move(feeds),
                    .fetches = {fetches.begin(), fetches.end()},
                    .targets = {targets.begin(), targets.end()},
                    .soft_placement = config_.allow_soft_placement()};
-  KILN_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, session_.Prepare(spec));
+  KILN_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, session_.Prepare(spec, times));
   return Callable{std::move(program), std::move(spec.feeds), options};
 }
 
 absl::StatusOr<std::vector<Tensor>> MasterSession::Run(const Callable& callable,
                                                        absl::Span<proto::TensorProto* const> feeds,
-                                                       const Interrupted& interrupted,
+                                                       Request& call,
                                                        proto::RunMetadata& metadata) const {
   const proto::RunOptions& options = callable.options;
-  RunObserver observer = Watch(options, interrupted);
+  RunObserver observer = Watch(options, call);
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> values, DecodeFeeds(callable.feeds, feeds));
+  call.NoteFeeds(values);
   NodeTimes times;
   if (options.trace_level() > 0) {
     observer.on_activity = [&](const Activity& activity) { times.Add(activity); };

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "proto/master.pb.h"
 #include "server/engine/partial_run.h"
 #include "server/engine/session.h"
+#include "server/gate/request.h"
 
 namespace kiln {
 
@@ -21,23 +21,21 @@ namespace kiln {
 // Thread-safe. Methods move the tensors out of their requests.
 class MasterSession {
  public:
-  // Polled while a step runs; an error ends the step with it.
-  using Interrupted = std::function<absl::Status()>;
-
   static constexpr size_t kMaxCallables = 4096;
   static constexpr size_t kMaxPartialRuns = 4096;
 
   MasterSession(Engine& engine, OpGraph graph, proto::ConfigProto config);
 
   std::shared_ptr<const OpGraph> graph() const { return session_.graph(); }
+  std::shared_ptr<const Program> latest_program() const { return session_.latest_program(); }
 
-  // Returns the new version. A failure leaves the graph as it was.
-  absl::StatusOr<int64_t> Extend(proto::GraphDef&& nodes, int64_t current_version)
+  // Returns the new version. A failure, or a refusal by `admit`, leaves the graph as it was.
+  absl::StatusOr<int64_t> Extend(proto::GraphDef&& nodes, int64_t current_version,
+                                 absl::FunctionRef<absl::Status(const OpGraph&)> admit)
       ABSL_LOCKS_EXCLUDED(extend_mu_);
 
   // Returns a serialized RunStepResponse.
-  absl::StatusOr<absl::Cord> RunStep(proto::RunStepRequest&& request,
-                                     const Interrupted& interrupted);
+  absl::StatusOr<absl::Cord> RunStep(proto::RunStepRequest& request, Request& call);
 
   // Returns the handle for RunStep to continue it by.
   absl::StatusOr<std::string> SetUpPartialRun(const proto::PartialRunSetupRequest& request)
@@ -46,8 +44,8 @@ class MasterSession {
   absl::StatusOr<int64_t> MakeCallable(const proto::CallableOptions& options)
       ABSL_LOCKS_EXCLUDED(mu_);
   // Returns a serialized RunCallableResponse.
-  absl::StatusOr<absl::Cord> RunCallable(proto::RunCallableRequest&& request,
-                                         const Interrupted& interrupted) ABSL_LOCKS_EXCLUDED(mu_);
+  absl::StatusOr<absl::Cord> RunCallable(proto::RunCallableRequest& request, Request& call)
+      ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status ReleaseCallable(int64_t handle) ABSL_LOCKS_EXCLUDED(mu_);
 
   // Cancels the steps that are running, and any that follow.
@@ -63,18 +61,17 @@ class MasterSession {
   };
 
   absl::StatusOr<Callable> Prepare(std::vector<std::string> feeds, const Names& fetches,
-                                   const Names& targets, const proto::RunOptions& options);
+                                   const Names& targets, const proto::RunOptions& options,
+                                   RunTimes* times = nullptr);
   absl::StatusOr<std::vector<Tensor>> Run(const Callable& callable,
                                           absl::Span<proto::TensorProto* const> feeds,
-                                          const Interrupted& interrupted,
-                                          proto::RunMetadata& metadata) const;
+                                          Request& call, proto::RunMetadata& metadata) const;
 
   absl::StatusOr<std::vector<Tensor>> ContinuePartialRun(
       const proto::RunStepRequest& request, const std::vector<std::string>& names,
-      absl::Span<proto::TensorProto* const> feeds, const Interrupted& interrupted)
-      ABSL_LOCKS_EXCLUDED(mu_);
-  // `interrupted` must outlive the result.
-  RunObserver Watch(const proto::RunOptions& options, const Interrupted& interrupted) const;
+      absl::Span<proto::TensorProto* const> feeds, Request& call) ABSL_LOCKS_EXCLUDED(mu_);
+  // `call` must outlive the result.
+  RunObserver Watch(const proto::RunOptions& options, Request& call) const;
 
   const Engine& engine_;
   const proto::ConfigProto config_;

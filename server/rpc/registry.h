@@ -10,14 +10,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "absl/synchronization/mutex.h"
-#include "base/memory.h"
+#include "base/limits.h"
 #include "compiler/graph/op_graph.h"
 
 namespace kiln {
 
 struct RegistryLimits {
-  int64_t entries = 1024;
-  int64_t bytes = MaxAllocationBytes() / 2;
+  int64_t entries = LimitOf(Limit::kGraphs);
+  int64_t bytes = LimitOf(Limit::kMemoryBytes) / 4;
 };
 
 // Roughly, the memory that a graph takes.
@@ -50,13 +50,6 @@ class Registry {
     return entry != nullptr ? entry->value : nullptr;
   }
 
-  void Resize(absl::string_view key, int64_t bytes) {
-    Entries dropped;
-    absl::MutexLock lock(&mu_);
-    if (Entry* entry = Touch(key)) bytes_ += bytes - std::exchange(entry->bytes, bytes);
-    dropped = Trim();
-  }
-
   // Null if `key` is absent.
   std::shared_ptr<T> Remove(absl::string_view key) {
     Entries dropped;
@@ -66,13 +59,11 @@ class Registry {
     return dropped.front().value;
   }
 
-  std::vector<std::shared_ptr<T>> RemoveAll() {
+  // Most recently used first.
+  std::vector<std::shared_ptr<T>> List() const {
     std::vector<std::shared_ptr<T>> values;
     absl::MutexLock lock(&mu_);
-    for (Entry& entry : entries_) values.push_back(std::move(entry.value));
-    entries_.clear();
-    index_.clear();
-    bytes_ = 0;
+    for (const Entry& entry : entries_) values.push_back(entry.value);
     return values;
   }
 
@@ -106,7 +97,7 @@ class Registry {
   }
 
   const RegistryLimits limits_;
-  absl::Mutex mu_;
+  mutable absl::Mutex mu_;
   Entries entries_ ABSL_GUARDED_BY(mu_);  // Most recently used first.
   absl::flat_hash_map<std::string, typename Entries::iterator> index_ ABSL_GUARDED_BY(mu_);
   int64_t bytes_ ABSL_GUARDED_BY(mu_) = 0;

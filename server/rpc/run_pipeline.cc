@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/time/clock.h"
 #include "base/status.h"
 
 namespace kiln {
+namespace {
 
-RunPipeline::RunPipeline(GraphStore& store, Metrics& metrics, StreamedRun::Send send,
+constexpr Method kPipelinedRun{"PipelinedRun", Role::kSubmit, kComputes};
+
+}  // namespace
+
+RunPipeline::RunPipeline(GraphStore& store, Gate& gate, StreamedRun::Send send,
                          std::function<absl::Status()> interrupted)
-    : store_(store),
-      metrics_(metrics),
-      interrupted_(std::move(interrupted)),
-      send_(std::move(send)) {}
+    : store_(store), gate_(gate), interrupted_(std::move(interrupted)), send_(std::move(send)) {}
 
 RunPipeline::~RunPipeline() {
   if (arriving_ != nullptr) Enqueue(std::move(arriving_));  // Fails, naming the feed it lacks.
@@ -104,20 +105,28 @@ RunPipeline::RunPtr RunPipeline::Dequeue() {
 }
 
 void RunPipeline::Work() {
-  while (const RunPtr run = Dequeue()) End(*run, run->Execute(interrupted_));
+  while (const RunPtr run = Dequeue()) End(*run, Execute(*run));
+}
+
+absl::Status RunPipeline::Execute(StreamedRun& run) {
+  KILN_ASSIGN_OR_RETURN(const Gate::Place place,
+                        gate_.Enqueue({.method = kPipelinedRun, .arrival = run.arrival()}));
+  return run.Execute(interrupted_);
 }
 
 void RunPipeline::End(const StreamedRun& run, const absl::Status& status) {
-  metrics_.RecordRequest("PipelinedRun", status.code(), absl::Now() - run.arrival());
+  Request request{.method = kPipelinedRun, .arrival = run.arrival()};
+  run.Report(request);
+  gate_.Record(request, status);
   {
     // First, because the client may use the id again as soon as it sees the end.
     absl::MutexLock lock(&mu_);
     unfinished_.erase(run.id());
   }
-  Send(run.End(status));
+  Send(run.End(status)).IgnoreError();  // The reading thread will find that the call is over.
 }
 
-bool RunPipeline::Send(const absl::Cord& response) {
+absl::Status RunPipeline::Send(const absl::Cord& response) {
   absl::MutexLock lock(&send_mu_);
   return send_(response);
 }

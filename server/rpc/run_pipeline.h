@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-#include "server/rpc/metrics.h"
+#include "server/gate/gate.h"
 #include "server/rpc/streamed_run.h"
 
 namespace kiln {
@@ -24,7 +24,7 @@ class RunPipeline {
   static constexpr int64_t kMaxWaitingBytes = int64_t{256} << 20;
 
   // Calls of `send` do not overlap. An error from `interrupted` ends every run.
-  RunPipeline(GraphStore& store, Metrics& metrics, StreamedRun::Send send,
+  RunPipeline(GraphStore& store, Gate& gate, StreamedRun::Send send,
               std::function<absl::Status()> interrupted);
   // Waits for every run to end.
   ~RunPipeline();
@@ -32,26 +32,27 @@ class RunPipeline {
   // Waits while the queue is full. A run's own failure goes to its RunEnd; an error here is a
   // breach of the protocol, which cancels every run and should end the call.
   absl::Status Handle(v1::PipelineRequest&& request) ABSL_LOCKS_EXCLUDED(mu_);
+  void CancelAll() ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   using RunPtr = std::shared_ptr<StreamedRun>;
 
   absl::Status Start(uint64_t id, v1::RunRequest&& request) ABSL_LOCKS_EXCLUDED(mu_);
   void Cancel(uint64_t id) ABSL_LOCKS_EXCLUDED(mu_);
-  void CancelAll() ABSL_LOCKS_EXCLUDED(mu_);
   // Ends the arriving run if `status` is an error, and queues it if it has all its content.
   void Advance(const absl::Status& status);
   void Enqueue(RunPtr run) ABSL_LOCKS_EXCLUDED(mu_);
   RunPtr Dequeue() ABSL_LOCKS_EXCLUDED(mu_);  // Null once there will be no more.
   void Work();
+  absl::Status Execute(StreamedRun& run);
   void End(const StreamedRun& run, const absl::Status& status) ABSL_LOCKS_EXCLUDED(mu_);
-  bool Send(const absl::Cord& response) ABSL_LOCKS_EXCLUDED(send_mu_);
+  absl::Status Send(const absl::Cord& response) ABSL_LOCKS_EXCLUDED(send_mu_);
 
   bool HasRoom() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mu_) { return !waiting_.empty() || closed_; }
 
   GraphStore& store_;
-  Metrics& metrics_;
+  Gate& gate_;
   const std::function<absl::Status()> interrupted_;
 
   // These belong to the reading thread.

@@ -85,8 +85,8 @@ StoredGraph::StoredGraph(Engine& engine, const std::string& id,
 }
 
 absl::StatusOr<std::shared_ptr<const Program>> StoredGraph::Prepare(
-    const ProgramSpec& spec, const std::optional<v1::Gradients>& gradients) {
-  if (!gradients) return session_.Prepare(spec);
+    const ProgramSpec& spec, const std::optional<v1::Gradients>& gradients, RunTimes* times) {
+  if (!gradients) return session_.Prepare(spec, times);
   const auto extend = [&]() -> absl::StatusOr<std::shared_ptr<Session>> {
     const auto extended = std::make_shared<OpGraph>(*graph());
     KILN_RETURN_IF_ERROR(Annotate(AddGradients(*gradients, *extended), "gradients"));
@@ -94,7 +94,7 @@ absl::StatusOr<std::shared_ptr<const Program>> StoredGraph::Prepare(
   };
   KILN_ASSIGN_OR_RETURN(const std::shared_ptr<Session> session,
                         with_gradients_.GetOrMake(gradients->SerializeAsString(), extend));
-  return session->Prepare(spec);
+  return session->Prepare(spec, times);
 }
 
 }  // namespace kiln

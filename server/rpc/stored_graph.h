@@ -19,10 +19,11 @@ class StoredGraph {
 
   const v1::GraphInfo& info() const { return info_; }
   std::shared_ptr<const OpGraph> graph() const { return session_.graph(); }
+  std::shared_ptr<const Program> latest_program() const { return session_.latest_program(); }
 
   // Given `gradients`, `spec` may name the nodes that they add.
   absl::StatusOr<std::shared_ptr<const Program>> Prepare(
-      const ProgramSpec& spec, const std::optional<v1::Gradients>& gradients);
+      const ProgramSpec& spec, const std::optional<v1::Gradients>& gradients, RunTimes* times);
 
  private:
   static constexpr int kGradientSessions = 16;

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "proto/streaming/chunks.h"
 #include "proto/streaming/splice.h"
-#include "server/rpc/errors.h"
+#include "server/gate/errors.h"
 
 namespace kiln {
 namespace {
@@ -50,7 +50,7 @@ absl::Status StreamedRun::FindGraph(const v1::RunRequest& request,
     KILN_ASSIGN_OR_RETURN(graph_, store_.Register(request.graph_def()));
     v1::RunResponse response = NewResponse();
     *response.mutable_graph() = graph_->info();
-    return SendResponse(Serialized(response));
+    return send_(Serialized(response));
   }
   if (!request.has_graph_id()) return Invalid("expected a graph_id or a graph_def, got neither");
   GraphStore::Result found = store_.Find(request.graph_id());
@@ -69,8 +69,7 @@ absl::Status StreamedRun::AcceptFeed(v1::Feed& feed, TensorDecoder& decoder) {
     return absl::OkStatus();
   }
   if (feed.content_bytes() > std::max<int64_t>(MaxAllocationBytes() - feed_bytes_, 0)) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the run's feeds are over the limit of ", MaxAllocationBytes(), " bytes"));
+    return OverLimit(Limit::kTensorBytes, "the size of the run's feeds");
   }
   KILN_ASSIGN_OR_RETURN(TensorAssembler assembler,
                         TensorAssembler::Start(feed.tensor(), feed.content_bytes()));
@@ -100,7 +99,8 @@ absl::Status StreamedRun::Execute(const std::function<absl::Status()>& interrupt
                      Invalid("its content did not all follow the request"));
   }
   absl::Status sent;
-  RunObserver observer;
+  times_.queue = absl::Now() - arrival_;
+  RunObserver observer{.times = &times_};
   observer.interrupted = [&] {
     KILN_RETURN_IF_ERROR(CheckDeadline(deadline_));
     KILN_RETURN_IF_ERROR(interrupted());
@@ -110,7 +110,7 @@ absl::Status StreamedRun::Execute(const std::function<absl::Status()>& interrupt
     if (sent.ok()) sent = SendResult(fetched, observer.interrupted);
   };
   KILN_RETURN_IF_ERROR(observer.interrupted());  // It may have waited long for its turn.
-  KILN_ASSIGN_OR_RETURN(const auto program, graph_->Prepare(spec_, gradients_));
+  KILN_ASSIGN_OR_RETURN(const auto program, graph_->Prepare(spec_, gradients_, &times_));
   KILN_RETURN_IF_ERROR(program->Run(feeds_, observer));
   return sent;
 }
@@ -118,7 +118,7 @@ absl::Status StreamedRun::Execute(const std::function<absl::Status()>& interrupt
 absl::Status StreamedRun::SendResult(const Fetched& fetched,
                                      const std::function<absl::Status()>& interrupted) {
   const auto send = [&](int field, absl::Cord event) {
-    return SendResponse(WithField(Serialized(NewResponse()), field, std::move(event)));
+    return send_(WithField(Serialized(NewResponse()), field, std::move(event)));
   };
   v1::Result result;
   result.set_index(fetched.index);
@@ -148,11 +148,15 @@ absl::Cord StreamedRun::End(const absl::Status& status) const {
   end.set_message(ErrorText(status));
   end.set_node(BlamedNode(status).value_or(""));
   end.set_unknown_graph(graph_is_unknown_);
+  end.set_queue_micros(absl::ToInt64Microseconds(times_.queue));
+  end.set_compile_micros(absl::ToInt64Microseconds(times_.compile));
+  end.set_run_micros(absl::ToInt64Microseconds(times_.run));
   return Serialized(response);
 }
 
-absl::Status StreamedRun::SendResponse(const absl::Cord& response) {
-  return send_(response) ? absl::OkStatus() : absl::CancelledError("the call was cancelled");
+void StreamedRun::Report(Request& request) const {
+  request.NoteFeeds(feeds_);
+  request.times = times_;
 }
 
 v1::RunResponse StreamedRun::NewResponse() const {

@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "proto/kiln.pb.h"
 #include "proto/tensor_codec.h"
+#include "server/gate/request.h"
 #include "server/rpc/graph_store.h"
 
 namespace kiln {
@@ -22,8 +23,8 @@ namespace kiln {
 // thread at a time may do so, and any may call Cancel.
 class StreamedRun {
  public:
-  // Writes one serialized RunResponse, or returns false if the call is over.
-  using Send = std::function<bool(const absl::Cord&)>;
+  // Writes one serialized RunResponse, or fails if the call is over.
+  using Send = std::function<absl::Status(const absl::Cord&)>;
 
   StreamedRun(GraphStore& store, uint64_t id, Send send);
 
@@ -34,6 +35,7 @@ class StreamedRun {
   // Sends each result as it appears. An error from `interrupted` ends the run with it.
   absl::Status Execute(const std::function<absl::Status()>& interrupted);
   absl::Cord End(const absl::Status& status) const;
+  void Report(Request& request) const;  // Its feeds and times.
 
   void Cancel() { cancelled_ = true; }
 
@@ -52,7 +54,6 @@ class StreamedRun {
   absl::Status AcceptFeed(v1::Feed& feed, TensorDecoder& decoder);
   absl::Status AppendTo(AwaitedFeed& feed, absl::string_view piece);
   absl::Status SendResult(const Fetched& fetched, const std::function<absl::Status()>& interrupted);
-  absl::Status SendResponse(const absl::Cord& response);
   v1::RunResponse NewResponse() const;
 
   GraphStore& store_;
@@ -68,6 +69,7 @@ class StreamedRun {
   std::vector<Tensor> feeds_;
   std::deque<AwaitedFeed> awaited_;
   int64_t feed_bytes_ = 0;
+  RunTimes times_;
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -5,6 +5,7 @@ with graphkiln.load("export/") as model:
 """
 
 from graphkiln import aio
+from graphkiln._access import Tls
 from graphkiln._blocking import Client, Jobs, Model, Stream, load
 from graphkiln._daemon import DaemonOptions
 from graphkiln._values import (
@@ -33,6 +34,7 @@ from graphkiln.errors import (
     OutOfRangeError,
     PermissionDeniedError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
     UnimplementedError,
 )
@@ -66,6 +68,8 @@ __all__ = [
     "Signature",
     "Stream",
     "TensorSpec",
+    "Tls",
+    "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
     "aio",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from graphkiln import aio
+from graphkiln._access import Tls
 from graphkiln._daemon import DaemonOptions
 from graphkiln._transport import AsyncStream, BlockingTransport, finish
 from graphkiln._values import Names, Signature, StrPath, TensorSpec
@@ -119,7 +120,8 @@ class Client:
 
     It connects on first use and after a break, waiting up to `connect_timeout` seconds. A run that
     changes nothing is repeated up to `max_retries` times if the break comes before any result.
-    With `compress`, requests go with gzip, which pays only on a slow network.
+    With `compress`, requests go with gzip, which pays only on a slow network. `token` goes
+    with each call, and without `tls` it crosses the network as it is.
     """
 
     def __init__(
@@ -129,9 +131,16 @@ class Client:
         connect_timeout: float = 5,
         max_retries: int = 2,
         compress: bool = False,
+        token: str | None = None,
+        tls: Tls | None = None,
     ) -> None:
         self._inner = _BlockingClient(
-            address, connect_timeout=connect_timeout, max_retries=max_retries, compress=compress
+            address,
+            connect_timeout=connect_timeout,
+            max_retries=max_retries,
+            compress=compress,
+            token=token,
+            tls=tls,
         )
         self.jobs = Jobs(self._inner.jobs)
 

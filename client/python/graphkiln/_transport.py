@@ -15,6 +15,7 @@ from typing import Any, Generic, Self, TypeVar
 import grpc
 
 from graphkiln import errors
+from graphkiln._access import Access
 from graphkiln._protos import CLASSES, METHODS, Message, pb
 
 T = TypeVar("T")
@@ -113,10 +114,15 @@ class AsyncStream(Generic[T]):
 class Transport(abc.ABC):
     """The connection to one daemon, made on first use and again after it is lost."""
 
-    def __init__(self, address: str, connect_timeout: float, compress: bool) -> None:
+    _grpc: Any  # The module whose channels it uses.
+
+    def __init__(
+        self, address: str, connect_timeout: float, compress: bool, access: Access
+    ) -> None:
         self.address = address
         self._connect_timeout = connect_timeout
         self._compression = grpc.Compression.Gzip if compress else None
+        self._access = access
         self._connected = False
         self._closed = False
         self._channel: Any = None
@@ -125,8 +131,12 @@ class Transport(abc.ABC):
         # Tells why the daemon is gone for good, if it is. It may wait for the given seconds.
         self.obituary: Callable[[float], str | None] = lambda _: None
 
-    @abc.abstractmethod
-    def _open_channel(self) -> Any: ...
+    def _open_channel(self) -> Any:
+        if credentials := self._access.credentials:
+            return self._grpc.secure_channel(
+                self.address, credentials, _CHANNEL_OPTIONS, self._compression
+            )
+        return self._grpc.insecure_channel(self.address, _CHANNEL_OPTIONS, self._compression)
 
     @abc.abstractmethod
     async def _close_channel(self) -> None: ...
@@ -155,13 +165,13 @@ class Transport(abc.ABC):
         """A method with one response. `request` is an iterator if the method takes a stream."""
         await self._connect(scope)
         try:
-            return await self._invoke(self._method(name), request, scope, timeout=scope.remaining())
+            return await self._invoke(self._method(name), request, scope, **self._options(scope))
         except grpc.RpcError as error:
             raise self._translate(error) from None
 
     async def stream(self, name: str, request: Any, scope: Scope) -> AsyncGenerator[Message, None]:
         await self._connect(scope)
-        call = scope.watch(self._method(name)(request, timeout=scope.remaining()))
+        call = scope.watch(self._method(name)(request, **self._options(scope)))
         try:
             while (response := await self._read(call)) is not None:
                 yield response
@@ -170,6 +180,9 @@ class Transport(abc.ABC):
         finally:
             if not self.is_inherited:
                 call.cancel()
+
+    def _options(self, scope: Scope) -> dict[str, Any]:
+        return {"timeout": scope.remaining(), "metadata": self._access.metadata}
 
     async def _connect(self, scope: Scope) -> None:
         scope.check()
@@ -197,7 +210,9 @@ class Transport(abc.ABC):
             if error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise self._translate(error) from None
             kind = errors.DeadlineExceededError if is_late else errors.UnavailableError
-            raise kind(f"cannot connect to kilnd at {self.address}") from None
+            causes = ": it is down, has no TLS, or one side refuses the other's certificate"
+            message = f"cannot connect to kilnd at {self.address}"
+            raise kind(message + causes if self._access.credentials else message) from None
         self._connected = True
 
     def _method(self, name: str) -> Any:
@@ -225,12 +240,13 @@ class Transport(abc.ABC):
 
 
 class BlockingTransport(Transport):
-    def __init__(self, address: str, connect_timeout: float, compress: bool) -> None:
-        super().__init__(address, connect_timeout, compress)
-        self._channel = self._open_channel()  # Now, so that threads do not race to.
+    _grpc = grpc
 
-    def _open_channel(self) -> Any:
-        return grpc.insecure_channel(self.address, _CHANNEL_OPTIONS, self._compression)
+    def __init__(
+        self, address: str, connect_timeout: float, compress: bool, access: Access
+    ) -> None:
+        super().__init__(address, connect_timeout, compress, access)
+        self._channel = self._open_channel()  # Now, so that threads do not race to.
 
     async def _close_channel(self) -> None:
         self._channel.close()
@@ -252,8 +268,7 @@ class BlockingTransport(Transport):
 
 
 class AsyncioTransport(Transport):
-    def _open_channel(self) -> Any:
-        return grpc.aio.insecure_channel(self.address, _CHANNEL_OPTIONS, self._compression)
+    _grpc = grpc.aio
 
     async def _close_channel(self) -> None:
         await self._channel.close()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from graphkiln import errors
+from graphkiln._access import Access, Tls
 from graphkiln._daemon import DaemonOptions, PrivateDaemon
 from graphkiln._dtypes import Array
 from graphkiln._jobs import Jobs, absolute
@@ -37,7 +38,8 @@ class Client:
 
     It connects on first use and after a break, waiting up to `connect_timeout` seconds. A run that
     changes nothing is repeated up to `max_retries` times if the break comes before any result.
-    With `compress`, requests go with gzip, which pays only on a slow network.
+    With `compress`, requests go with gzip, which pays only on a slow network. `token` goes
+    with each call, and without `tls` it crosses the network as it is.
     """
 
     _new_transport: type[Transport] = AsyncioTransport
@@ -49,8 +51,12 @@ class Client:
         connect_timeout: float = 5,
         max_retries: int = 2,
         compress: bool = False,
+        token: str | None = None,
+        tls: Tls | None = None,
     ) -> None:
-        self._transport = self._new_transport(address, connect_timeout, compress)
+        self._transport = self._new_transport(
+            address, connect_timeout, compress, Access(token, tls)
+        )
         self._max_retries = max_retries
         self._remotes: weakref.WeakKeyDictionary[Graph, Remote] = weakref.WeakKeyDictionary()
         self.jobs = Jobs(self._transport, max_retries)

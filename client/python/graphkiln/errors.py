@@ -71,6 +71,12 @@ class DataLossError(KilnError):
     code = 15
 
 
+class UnauthenticatedError(KilnError):
+    """The daemon asks for a token, and this client has none that it knows."""
+
+    code = 16
+
+
 _BY_CODE = {kind.code: kind for kind in KilnError.__subclasses__()}
 
 

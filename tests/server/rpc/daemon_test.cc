@@ -1,5 +1,6 @@
 #include "google/protobuf/descriptor.h"
-#include "server/rpc/errors.h"
+#include "server/gate/errors.h"
+#include "server/rpc/address.h"
 #include "tests/server/rpc/daemon_fixture.h"
 
 namespace kiln {
@@ -59,6 +60,16 @@ TEST(ReflectionTest, FindsEveryService) {
   }
 }
 
+TEST(AddressTest, KnowsWhatOtherMachinesCanReach) {
+  for (const char* address :
+       {"", "8470", "127.0.0.1:1", "127.9.9.9:1", "localhost:1", "[::1]:1", "unix:/s"}) {
+    EXPECT_FALSE(IsExposed(address)) << address;
+  }
+  for (const char* address : {"0.0.0.0:1", "[::]:1", "10.0.0.1:1", "127.example.com:1", "host:1"}) {
+    EXPECT_TRUE(IsExposed(address)) << address;
+  }
+}
+
 TEST(ErrorTextTest, IsShortAsciiThatKeepsBothEnds) {
   EXPECT_EQ(ErrorText(absl::UnknownError("a\xff")), "a\\377");
   EXPECT_THAT(ErrorText(absl::UnknownError("start" + std::string(9000, '.') + "end")),
@@ -74,12 +85,12 @@ TEST(RegistryTest, DropsTheLeastRecentlyUsed) {
   EXPECT_EQ(registry.Find("b"), nullptr);
   EXPECT_NE(registry.Find("a"), nullptr);
 
-  registry.Resize("c", 500);
+  registry.Add("huge", std::make_shared<int>(6), 500);
   EXPECT_EQ(registry.Find("a"), nullptr);
-  EXPECT_EQ(*registry.Remove("c"), 3);
+  EXPECT_EQ(*registry.Remove("huge"), 6);
   registry.Add("d", std::make_shared<int>(4), 50);
   registry.Add("e", std::make_shared<int>(5), 50);
-  EXPECT_THAT(registry.RemoveAll(), SizeIs(2));
+  EXPECT_THAT(registry.List(), SizeIs(2));
 }
 
 }  // namespace

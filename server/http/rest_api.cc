@@ -1,0 +1,90 @@
+#include "server/http/rest_api.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "base/limits.h"
+#include "base/status.h"
+#include "google/protobuf/io/gzip_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "server/http/json_body.h"
+#include "server/http/rest_replies.h"
+#include "server/http/rest_requests.h"
+
+namespace kiln {
+namespace {
+
+absl::StatusOr<std::string> Inflate(const std::string& body, MemoryCharge& memory) {
+  google::protobuf::io::ArrayInputStream bytes(body.data(), static_cast<int>(body.size()));
+  google::protobuf::io::GzipInputStream input(&bytes);
+  std::string text;
+  const void* piece = nullptr;
+  for (int size = 0; input.Next(&piece, &size);) {
+    if (std::ssize(text) + size > LimitOf(Limit::kMessageBytes)) {
+      return OverLimit(Limit::kMessageBytes, "the inflated body");
+    }
+    KILN_RETURN_IF_ERROR(memory.Add(int64_t{2} * size));
+    text.append(static_cast<const char*>(piece), size);
+  }
+  if (input.ZlibErrorCode() < 0) return Invalid("the body is not valid gzip");
+  return text;
+}
+
+absl::StatusOr<nlohmann::json> ParseBody(const RestCall& call) {
+  std::string text = std::move(call.http.body);
+  if (absl::EqualsIgnoreCase(call.http.Header("content-encoding"), "gzip")) {
+    KILN_ASSIGN_OR_RETURN(text, Inflate(text, call.request.memory));
+  }
+  return ParseJsonBody(text, call.request.memory);
+}
+
+template <typename Out>
+absl::StatusOr<std::string> RunExamples(const RestCall& call,
+                                        absl::Status (*method)(const Servable&,
+                                                               serving::ExamplesRequest&&, Request&,
+                                                               Out&)) {
+  KILN_ASSIGN_OR_RETURN(const auto servable, call.models.Find(call.spec, call.request));
+  KILN_ASSIGN_OR_RETURN(const nlohmann::json body, ParseBody(call));
+  serving::ExamplesRequest in;
+  KILN_ASSIGN_OR_RETURN(*in.mutable_model_spec()->mutable_signature_name(),
+                        ReadSignatureName(body));
+  KILN_RETURN_IF_ERROR(ReadExamples(body, *in.mutable_input()));
+  Out out;
+  KILN_RETURN_IF_ERROR(method(*servable, std::move(in), call.request, out));
+  std::string reply = ResultsJson(out.result());
+  KILN_RETURN_IF_ERROR(call.http.memory.Add(std::ssize(reply)));
+  return reply;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> RestStatus(const RestCall& call) {
+  serving::GetModelStatusResponse response;
+  KILN_RETURN_IF_ERROR(call.models.GetStatus(call.spec, call.request, response));
+  return StatusJson(response);
+}
+
+absl::StatusOr<std::string> RestMetadata(const RestCall& call) {
+  KILN_ASSIGN_OR_RETURN(const auto servable, call.models.Find(call.spec, call.request));
+  return MetadataJson(*servable);
+}
+
+absl::StatusOr<std::string> RestPredict(const RestCall& call) {
+  KILN_ASSIGN_OR_RETURN(const auto servable, call.models.Find(call.spec, call.request));
+  KILN_ASSIGN_OR_RETURN(nlohmann::json body, ParseBody(call));
+  KILN_ASSIGN_OR_RETURN(const std::string name, ReadSignatureName(body));
+  KILN_ASSIGN_OR_RETURN(const Servable::Signature* signature, servable->Find(name));
+  KILN_RETURN_IF_ERROR(CheckMethod(*servable, *signature, "predict"));
+  KILN_ASSIGN_OR_RETURN(PredictBody read, ReadPredictBody(body, *signature));
+  body = nullptr;  // It is several times the size of the tensors, and the queue may be long.
+  KILN_ASSIGN_OR_RETURN(const NamedTensors outputs,
+                        servable->Run(*signature, std::move(read.inputs), {}, call.request));
+  return PredictJson(outputs, read.layout, call.http.memory);
+}
+
+absl::StatusOr<std::string> RestClassify(const RestCall& call) {
+  return RunExamples(call, Classify);
+}
+absl::StatusOr<std::string> RestRegress(const RestCall& call) { return RunExamples(call, Regress); }
+
+}  // namespace kiln

@@ -1,0 +1,117 @@
+#include "server/rpc/grpc_port.h"
+
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <limits>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/limits.h"
+#include "server/rpc/address.h"
+#include "server/rpc/router.h"
+
+namespace kiln {
+namespace {
+
+// Past this many idle threads, each call would pay for starting one.
+constexpr int kIdleThreads = 128;
+
+std::shared_ptr<grpc::ServerCredentials> Credentials(const Tls& tls) {
+  if (!tls.is_on()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls.verifies_clients() ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                             : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  options.pem_root_certs = tls.client_ca;
+  options.pem_key_cert_pairs.push_back({tls.key, tls.certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+absl::StatusOr<std::string> Target(const std::string& address) {
+  if (const std::optional<std::string> socket = UnixSocketPath(address)) {
+    KILN_RETURN_IF_ERROR(CheckSocketIsFree(*socket));
+    return address;
+  }
+  KILN_ASSIGN_OR_RETURN(const HostPort parsed, ParseHostPort(address));
+  return parsed.ToString();
+}
+
+absl::Status Configure(const GrpcOptions& options, grpc::ServerBuilder& builder) {
+  // Of two settings with one key, gRPC takes the first.
+  for (const std::string& argument : options.arguments) {
+    const std::pair<std::string, std::string> setting =
+        absl::StrSplit(argument, absl::MaxSplits('=', 1));
+    const auto& [key, value] = setting;
+    if (value.empty()) return Invalid("expected a gRPC setting as KEY=VALUE, got \"%s\"", argument);
+    int number = 0;
+    absl::SimpleAtoi(value, &number) ? builder.AddChannelArgument(key, number)
+                                     : builder.AddChannelArgument(key, value);
+  }
+  // With SO_REUSEPORT, a second daemon would start, and silently take half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Pings find the clients that have vanished, whose calls would hold their threads for ever.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  // Each call checks the size itself, to name the flag.
+  builder.SetMaxReceiveMessageSize(std::numeric_limits<int>::max());
+  // For a level, gRPC picks among the algorithms that each client accepts.
+  if (options.compress) builder.SetDefaultCompressionLevel(GRPC_COMPRESS_LEVEL_LOW);
+  // Each call in progress has a thread. The spare ones refuse calls, and answer health probes.
+  builder.SetResourceQuota(
+      grpc::ResourceQuota()
+          .SetMaxThreads(static_cast<int>(LimitOf(Limit::kCalls)) + 2 * kIdleThreads)
+          .Resize(LimitOf(Limit::kMemoryBytes) / 2));
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kIdleThreads);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+GrpcPort::GrpcPort() = default;
+GrpcPort::~GrpcPort() { Close(absl::Now()); }
+
+absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(Router& router,
+                                                         const GrpcOptions& options) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::ServerBuilder builder;
+  std::vector<std::string> targets;
+  int first_port = 0;
+  for (const std::string& address : options.addresses) {
+    KILN_ASSIGN_OR_RETURN(targets.emplace_back(), Target(address));
+    builder.AddListeningPort(targets.back(), Credentials(options.tls),
+                             targets.size() == 1 ? &first_port : nullptr);
+  }
+  KILN_RETURN_IF_ERROR(Configure(options, builder));
+  builder.RegisterService(&router);
+
+  std::unique_ptr<GrpcPort> port(new GrpcPort());
+  port->server_ = builder.BuildAndStart();
+  const bool is_socket = UnixSocketPath(targets[0]).has_value();
+  if (port->server_ == nullptr) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot listen on ", absl::StrJoin(targets, " and "),
+                     is_socket ? ": its folder is missing or read-only"
+                               : ": the port is taken, or the host is not this one"));
+  }
+  for (const std::string& service : router.services()) {
+    port->server_->GetHealthCheckService()->SetServingStatus(service, true);
+  }
+  port->address_ =
+      is_socket ? targets[0] : HostPort{ParseHostPort(targets[0])->host, first_port}.ToString();
+  return port;
+}
+
+void GrpcPort::Close(absl::Time deadline) {
+  if (server_ == nullptr) return;
+  server_->GetHealthCheckService()->Shutdown();
+  server_->Shutdown(absl::ToChronoTime(deadline));
+  server_.reset();
+}
+
+}  // namespace kiln
