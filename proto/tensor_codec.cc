@@ -42,14 +42,17 @@ absl::StatusOr<TensorType> DecodeType(const proto::TensorProto& message) {
   }
   for (const auto& dim : message.tensor_shape().dim()) type.dims.push_back(dim.size());
   KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
-  if (type.bytes() > MaxAllocationBytes()) return OverLimit(Limit::kTensorBytes, Print(type));
   return type;
 }
 
 absl::Status CheckContentSize(const TensorType& type, uint64_t bytes) {
   if (type.dtype != DType::kString) {
-    if (bytes == type.bytes()) return absl::OkStatus();
-    return Invalid("expected %d bytes of content for %s, got %d", type.bytes(), Print(type), bytes);
+    if (bytes != type.bytes()) {
+      return Invalid("expected %d bytes of content for %s, got %d", type.bytes(), Print(type),
+                     bytes);
+    }
+    if (type.bytes() > MaxAllocationBytes()) return OverLimit(Limit::kTensorBytes, Print(type));
+    return absl::OkStatus();
   }
   if (bytes < type.size()) {
     return Invalid("expected at least %d bytes of content for %s, got %d", type.size(), Print(type),

@@ -2,9 +2,7 @@
 
 #include <grpcpp/support/proto_buffer_reader.h>
 
-#include <limits>
 #include <string>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -12,6 +10,7 @@
 #include "base/status.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "server/gate/errors.h"
+#include "server/rpc/byte_buffer.h"
 
 namespace kiln {
 namespace {
@@ -24,32 +23,6 @@ constexpr int kReadAllowance = 10;  // Times the limit, since a request's length
 absl::Duration StallLimit() { return absl::Seconds(LimitOf(Limit::kStallSeconds)); }
 
 absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
-
-grpc::ByteBuffer ToByteBuffer(const absl::Cord& message) {
-  constexpr size_t kWorthSharing = 4096;
-  if (message.size() < kWorthSharing) {
-    const grpc::Slice whole{std::string(message)};
-    return {&whole, 1};
-  }
-  std::vector<grpc::Slice> slices;
-  for (absl::string_view chunk : message.Chunks()) {
-    // Copies of a cord this long have the same chunks.
-    slices.emplace_back(
-        const_cast<char*>(chunk.data()), chunk.size(),
-        [](void* owner) { delete static_cast<absl::Cord*>(owner); }, new absl::Cord(message));
-  }
-  return {slices.data(), slices.size()};
-}
-
-absl::StatusOr<grpc::ByteBuffer> ToByteBuffer(const Call::Message& message) {
-  const size_t size = message.ByteSizeLong();
-  if (size > std::numeric_limits<int>::max()) {
-    return absl::ResourceExhaustedError("the reply takes 2 GiB or more, which no message can hold");
-  }
-  const grpc::Slice whole(size);
-  message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(whole.begin()));
-  return grpc::ByteBuffer(&whole, 1);
-}
 
 absl::Status CheckSize(const grpc::ByteBuffer& bytes) {
   if (bytes.Length() <= LimitOf(Limit::kMessageBytes)) return absl::OkStatus();

@@ -1,4 +1,5 @@
 #include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <future>
 #include <numeric>
@@ -7,7 +8,7 @@
 
 #include "proto/streaming/splice.h"
 #include "proto/tensor_codec.h"
-#include "server/rpc/cord_service.h"
+#include "server/rpc/byte_buffer.h"
 #include "tests/server/rpc/daemon_fixture.h"
 
 namespace kiln {
@@ -66,7 +67,7 @@ TEST_F(WireTest, AMalformedMessageGetsAStatus) {
     grpc::GenericStub stub(NewChannel());
     stub.UnaryCall(&context, method, {}, &request, &response,
                    [&](const grpc::Status& status) { code.set_value(status.error_code()); });
-    EXPECT_EQ(code.get_future().get(), grpc::StatusCode::INTERNAL) << method;
+    EXPECT_EQ(code.get_future().get(), grpc::StatusCode::INVALID_ARGUMENT) << method;
   }
   EXPECT_THAT(NewClient().CheckHealth(), IsOk());
 }

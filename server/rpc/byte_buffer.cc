@@ -1,0 +1,35 @@
+#include "server/rpc/byte_buffer.h"
+
+#include <limits>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+grpc::ByteBuffer ToByteBuffer(const absl::Cord& message) {
+  constexpr size_t kWorthSharing = 4096;
+  if (message.size() < kWorthSharing) {
+    const grpc::Slice whole{std::string(message)};
+    return {&whole, 1};
+  }
+  std::vector<grpc::Slice> slices;
+  for (absl::string_view chunk : message.Chunks()) {
+    // Copies of a cord this long have the same chunks.
+    slices.emplace_back(
+        const_cast<char*>(chunk.data()), chunk.size(),
+        [](void* owner) { delete static_cast<absl::Cord*>(owner); }, new absl::Cord(message));
+  }
+  return {slices.data(), slices.size()};
+}
+
+absl::StatusOr<grpc::ByteBuffer> ToByteBuffer(const google::protobuf::Message& message) {
+  const size_t size = message.ByteSizeLong();
+  if (size > std::numeric_limits<int>::max()) {
+    return absl::ResourceExhaustedError("the reply takes 2 GiB or more, which no message can hold");
+  }
+  const grpc::Slice whole(size);
+  message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(whole.begin()));
+  return grpc::ByteBuffer(&whole, 1);
+}
+
+}  // namespace kiln
