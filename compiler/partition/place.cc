@@ -24,8 +24,11 @@ DeviceSet CopiesOf(const NeededOp& op, DeviceSet allowed, const Placement& place
 // Devices spread from the pinned colocation groups along data edges.
 class NeighbourPlacer {
  public:
-  NeighbourPlacer(const PrunedGraph& graph, const Pins& pins)
-      : ops_(graph.ops), pins_(pins), devices_(pins.allowed.size(), kUndecided) {
+  NeighbourPlacer(const PrunedGraph& graph, const Pins& pins, int home)
+      : ops_(graph.ops),
+        pins_(pins),
+        home_(OnlyDevice(home)),
+        devices_(pins.allowed.size(), kUndecided) {
     for (int i = 0; i < ops_.size(); ++i) {
       placement_.push_back({CopiesOf(ops_[i], Allowed(i), placement_)});
       if (std::has_single_bit(Allowed(i))) DeviceOf(i) = FirstOf(Allowed(i));
@@ -38,8 +41,9 @@ class NeighbourPlacer {
     FollowInputs();
     for (int i = 0; i < ops_.size(); ++i) {
       PlacedOp& placed = placement_[i];
-      Choose(i, Allowed(i));
-      placed.device = placed.is_constant() ? FirstOf(placed.copies & Allowed(i)) : DeviceOf(i);
+      Choose(i, Nearest(Allowed(i)));
+      placed.device =
+          placed.is_constant() ? FirstOf(Nearest(placed.copies & Allowed(i))) : DeviceOf(i);
     }
     return std::move(placement_);
   }
@@ -47,6 +51,7 @@ class NeighbourPlacer {
  private:
   DeviceSet Allowed(int op) const { return pins_.allowed[pins_.group[ops_[op].id]]; }
   int& DeviceOf(int op) { return devices_[pins_.group[ops_[op].id]]; }
+  DeviceSet Nearest(DeviceSet devices) const { return (devices & home_) != 0 ? home_ : devices; }
 
   // Where the op is bound to be, if that is known yet.
   DeviceSet Whereabouts(int op) {
@@ -85,6 +90,7 @@ class NeighbourPlacer {
 
   const std::vector<NeededOp>& ops_;
   const Pins& pins_;
+  const DeviceSet home_;
   std::vector<int> devices_;  // By colocation group.
   Placement placement_;
 };
@@ -135,8 +141,8 @@ int SoonestDevice(const Timeline& timeline, int op, DeviceSet allowed, int prefe
 
 }  // namespace
 
-Placement PlaceBesideNeighbours(const PrunedGraph& graph, const Pins& pins) {
-  return NeighbourPlacer(graph, pins).Place();
+Placement PlaceBesideNeighbours(const PrunedGraph& graph, const Pins& pins, int home) {
+  return NeighbourPlacer(graph, pins, home).Place();
 }
 
 // List scheduling: each op goes where it would end soonest. That is short-sighted, so the outcome

@@ -23,8 +23,8 @@ struct PlacedOp {
 
 using Placement = std::vector<PlacedOp>;  // Parallel to PrunedGraph::ops.
 
-// Obeys the pins. Other ops join their inputs, else their users, else the first device.
-Placement PlaceBesideNeighbours(const PrunedGraph& graph, const Pins& pins);
+// Obeys the pins. Other ops join their inputs, else their users, else the device `home`.
+Placement PlaceBesideNeighbours(const PrunedGraph& graph, const Pins& pins, int home = 0);
 
 // Estimates in microseconds.
 struct Costs {

@@ -93,7 +93,7 @@ class HostStep::Runtime final : public HostRuntime {
     absl::MutexLock lock(&step_.mu_);
     Routine*& routine = step_.callees_[&function];
     if (routine == nullptr) {
-      KILN_ASSIGN_OR_RETURN(routine, step_.linker_.Link(function));
+      KILN_ASSIGN_OR_RETURN(routine, step_.linker_.Link(function, step_.cluster_.device));
     }
     return routine;
   }

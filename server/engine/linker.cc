@@ -5,9 +5,9 @@
 
 namespace kiln {
 
-absl::StatusOr<Routine*> Linker::Link(const FunctionRef& function) {
+absl::StatusOr<Routine*> Linker::Link(const FunctionRef& function, int device) {
   absl::MutexLock lock(&mu_);
-  std::unique_ptr<Routine>& routine = routines_[InstanceKey(function)];
+  std::unique_ptr<Routine>& routine = routines_[{InstanceKey(function), device}];
   if (routine != nullptr) return routine.get();
 
   KILN_ASSIGN_OR_RETURN(const auto instance, Instantiate(library_, function));
@@ -16,8 +16,8 @@ absl::StatusOr<Routine*> Linker::Link(const FunctionRef& function) {
     KILN_ASSIGN_OR_RETURN(cut.feed_dtypes.emplace_back(),
                           DTypeOf(instance->graph->node(arg.node), 0));
   }
-  KILN_ASSIGN_OR_RETURN(
-      routine, Routine::Create(*this, instance->graph, std::move(cut), {.scope = function.name}));
+  KILN_ASSIGN_OR_RETURN(routine, Routine::Create(*this, instance->graph, std::move(cut),
+                                                 {.scope = function.name, .home = device}));
   return routine.get();
 }
 

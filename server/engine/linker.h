@@ -25,15 +25,16 @@ class Linker {
   Engine& engine() const { return engine_; }
   SessionState& session() const { return *session_; }
 
-  // The result lasts as long as the linker.
-  absl::StatusOr<Routine*> Link(const FunctionRef& function) ABSL_LOCKS_EXCLUDED(mu_);
+  // The result lasts as long as the linker. Its unpinned ops stay on the caller's `device`.
+  absl::StatusOr<Routine*> Link(const FunctionRef& function, int device) ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   Engine& engine_;
   const std::shared_ptr<SessionState> session_;
   const std::shared_ptr<const FunctionLibrary> library_;
   absl::Mutex mu_;
-  absl::flat_hash_map<std::string, std::unique_ptr<Routine>> routines_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<std::pair<std::string, int>, std::unique_ptr<Routine>> routines_
+      ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace kiln

@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Routine>> Routine::Create(Linker& linker,
 
   KILN_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(*expanded.graph, expanded.cut));
   if (!options.late_feeds) KILN_RETURN_IF_ERROR(ForceClusters(*expanded.graph, pruned, pins));
-  Placement placement = PlaceBesideNeighbours(pruned, pins);
+  Placement placement = PlaceBesideNeighbours(pruned, pins, options.home);
   std::unique_ptr<Routine> routine(
       new Routine(linker, std::move(expanded), options.scope,
                   FormClusters(pruned, placement, options.late_feeds)));

@@ -11,25 +11,26 @@
 #include "google/protobuf/io/coded_stream.h"
 #include "server/gate/errors.h"
 #include "server/rpc/byte_buffer.h"
+#include "server/rpc/event_loop.h"
 
 namespace kiln {
 namespace {
 
-constexpr size_t kShortMessageBytes = 32 << 10;  // Any client's first window has room for it.
 // gRPC does not tell how far a message has got, so a long one is allowed for at this rate.
 constexpr size_t kSlowBytesPerSecond = 1 << 20;
 constexpr int kReadAllowance = 10;  // Times the limit, since a request's length is not known.
 
 absl::Duration StallLimit() { return absl::Seconds(LimitOf(Limit::kStallSeconds)); }
 
-absl::Status Cancelled() { return absl::CancelledError("the call was cancelled"); }
-
 absl::Status CheckSize(const grpc::ByteBuffer& bytes) {
   if (bytes.Length() <= LimitOf(Limit::kMessageBytes)) return absl::OkStatus();
   return OverLimit(Limit::kMessageBytes, absl::StrCat("a message of ", bytes.Length(), " bytes"));
 }
 
-absl::Status Parse(grpc::ByteBuffer& bytes, Call::Message& message) {
+// Empties `source`.
+absl::Status Parse(grpc::ByteBuffer& source, Call::Message& message) {
+  grpc::ByteBuffer bytes;
+  bytes.Swap(&source);
   grpc::ProtoBufferReader reader(&bytes);
   google::protobuf::io::CodedInputStream input(&reader);
   input.SetRecursionLimit(static_cast<int>(LimitOf(Limit::kNesting)));
@@ -43,16 +44,20 @@ absl::Status Parse(grpc::ByteBuffer& bytes, Call::Message& message) {
 
 }  // namespace
 
-Call::Call(const Method& method, grpc::ServerContext& context, Stream& stream, Gate& gate,
-           StallWatch& stalls)
-    : context_(context),
-      stream_(stream),
-      gate_(gate),
-      stalls_(stalls),
-      request_{.method = method, .interrupted = [this] { return Poll(); }} {
-  if (context.deadline() != std::chrono::system_clock::time_point::max()) {
-    request_.deadline = absl::FromChrono(context.deadline());
-  }
+void Call::Accept(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue,
+                  std::function<void(Call&)> then) {
+  auto* end = EventLoop::Tag([self = shared_from_this()](bool) { self->is_over_ = true; });
+  context_.AsyncNotifyWhenDone(end);
+  const auto begin = [this, self = shared_from_this(), end, then = std::move(then)](bool ok) {
+    if (!ok) return std::default_delete<EventLoop::Event>()(end);  // gRPC will never send it.
+    request_.arrival = absl::Now();
+    request_.interrupted = [this] { return Check(); };
+    if (context_.deadline() != std::chrono::system_clock::time_point::max()) {
+      request_.deadline = absl::FromChrono(context_.deadline());
+    }
+    then(*this);
+  };
+  service.RequestCall(&context_, &stream_, &queue, &queue, EventLoop::Tag(begin));
 }
 
 absl::string_view Call::Header(absl::string_view name) const {
@@ -61,80 +66,110 @@ absl::string_view Call::Header(absl::string_view name) const {
   return {found->second.data(), found->second.size()};
 }
 
-absl::Status Call::ReadOnly(Message& message) {
-  grpc::ByteBuffer bytes;
-  if (!stalls_.Guard(context_, StallLimit() * kReadAllowance,
-                     [&] { return stream_.Read(&bytes); })) {
-    KILN_RETURN_IF_ERROR(Check());
-    return Invalid("the call has no request");
+void Call::ReceiveOnly(std::function<void(Call&, const absl::Status&)> then) {
+  // A slow upload is to hold no place, but a full queue need not wait for it.
+  if (const auto trial = gate_.Enqueue(request_); !trial.ok()) return then(*this, trial.status());
+  {
+    absl::MutexLock lock(&mu_);
+    stalls_at_ = request_.arrival + StallLimit() * kReadAllowance;
   }
-  KILN_RETURN_IF_ERROR(CheckSize(bytes));
-  KILN_ASSIGN_OR_RETURN(place_, gate_.Enqueue(request_));
-  KILN_RETURN_IF_ERROR(request_.memory.Add(static_cast<int64_t>(bytes.Length())));
-  return Parse(bytes, message);
+  const auto admit = [this, self = shared_from_this(), then = std::move(then)](bool ok) {
+    {
+      absl::MutexLock lock(&mu_);
+      stalls_at_ = absl::InfiniteFuture();
+    }
+    absl::Status status = Check();
+    if (status.ok()) status = ok ? Admit() : absl::CancelledError("the call has no request");
+    then(*this, status);
+  };
+  stream_.Read(&received_, EventLoop::Tag(admit));
 }
 
+absl::Status Call::Admit() {
+  KILN_RETURN_IF_ERROR(CheckSize(received_));
+  KILN_ASSIGN_OR_RETURN(place_, gate_.Enqueue(request_));
+  return request_.memory.Add(static_cast<int64_t>(received_.Length()));
+}
+
+absl::Status Call::ReadOnly(Message& message) { return Parse(received_, message); }
+
 absl::StatusOr<bool> Call::Read(Message& message) {
-  grpc::ByteBuffer bytes;
-  if (!stream_.Read(&bytes)) {
+  stream_.Read(&received_, EventLoop::Tag([this, self = shared_from_this()](bool ok) {
+    absl::MutexLock lock(&mu_);
+    has_read_ = ok;
+  }));
+  mu_.LockWhen(
+      absl::Condition(+[](std::optional<bool>* read) { return read->has_value(); }, &has_read_));
+  const bool has_read = std::exchange(has_read_, std::nullopt).value_or(false);
+  mu_.Unlock();
+  if (!has_read) {
     KILN_RETURN_IF_ERROR(Check());
     return false;
   }
-  KILN_RETURN_IF_ERROR(CheckSize(bytes));
-  KILN_RETURN_IF_ERROR(Parse(bytes, message));
+  KILN_RETURN_IF_ERROR(CheckSize(received_));
+  KILN_RETURN_IF_ERROR(Parse(received_, message));
   return true;
 }
 
-absl::Status Call::Write(const absl::Cord& message) { return Send(ToByteBuffer(message), false); }
+absl::Status Call::Write(const absl::Cord& message) { return Send(ToByteBuffer(message)); }
 
 absl::Status Call::Write(const Message& message) {
   KILN_ASSIGN_OR_RETURN(const grpc::ByteBuffer bytes, ToByteBuffer(message));
-  return Send(bytes, false);
+  return Send(bytes);
 }
 
 absl::Status Call::WriteLast(const absl::Cord& message) {
-  return Send(ToByteBuffer(message), true);
+  last_ = ToByteBuffer(message);
+  return absl::OkStatus();
 }
 
 absl::Status Call::WriteLast(const Message& message) {
-  KILN_ASSIGN_OR_RETURN(const grpc::ByteBuffer bytes, ToByteBuffer(message));
-  return Send(bytes, true);
+  KILN_ASSIGN_OR_RETURN(last_, ToByteBuffer(message));
+  return absl::OkStatus();
 }
 
-absl::Status Call::Send(const grpc::ByteBuffer& message, bool is_last) {
-  if (is_last) place_.reset();
-  if (is_last && message.Length() <= kShortMessageBytes) {
-    stream_.WriteLast(message, {});
-    return absl::OkStatus();
-  }
-  const absl::Duration allowance =
-      StallLimit() + absl::Seconds(message.Length() / kSlowBytesPerSecond);
-  const bool sent = stalls_.Guard(context_, allowance, [&] { return stream_.Write(message); });
-  return sent ? absl::OkStatus() : Cancelled();
+void Call::BeginWrite(size_t bytes) {
+  const auto is_free = +[](bool* is_writing) { return !*is_writing; };
+  absl::MutexLock lock(&mu_, absl::Condition(is_free, &is_writing_));
+  is_writing_ = true;
+  stalls_at_ = absl::Now() + StallLimit() + absl::Seconds(bytes / kSlowBytesPerSecond);
 }
 
-grpc::Status Call::Finish(const absl::Status& status) {
+absl::Status Call::Send(const grpc::ByteBuffer& message) {
+  BeginWrite(message.Length());
+  const bool was_over = is_over_;
+  stream_.Write(message, EventLoop::Tag([this, self = shared_from_this()](bool ok) {
+                  if (!ok) is_over_ = true;
+                  absl::MutexLock lock(&mu_);
+                  is_writing_ = false;
+                  stalls_at_ = absl::InfiniteFuture();
+                }));
+  return was_over ? Check() : absl::OkStatus();
+}
+
+void Call::Finish(const absl::Status& status) {
+  place_.reset();
+  BeginWrite(last_ ? last_->Length() : 0);
   gate_.Record(request_, status);
   if (!Header(kWantsTimingHeader).empty()) {
     context_.AddTrailingMetadata(kTimingHeader, ServerTiming(request_.times));
   }
-  if (status.ok() || hides_error_) return grpc::Status::OK;
-  return {static_cast<grpc::StatusCode>(status.code()), ErrorText(status)};
+  const grpc::Status sent =
+      status.ok() || hides_error_
+          ? grpc::Status::OK
+          : grpc::Status(static_cast<grpc::StatusCode>(status.code()), ErrorText(status));
+  auto* keep = EventLoop::Tag([self = shared_from_this()](bool) {});
+  last_ ? stream_.WriteAndFinish(*last_, {}, sent, keep) : stream_.Finish(sent, keep);
 }
 
-absl::Status Call::Check() {
-  KILN_RETURN_IF_ERROR(CheckDeadline(request_.deadline));
+void Call::CancelIfStalled() {
   absl::MutexLock lock(&mu_);
-  last_alive_ = context_.IsCancelled() ? absl::InfinitePast() : absl::Now();
-  return last_alive_ == absl::InfinitePast() ? Cancelled() : absl::OkStatus();
+  if (stalls_at_ < absl::Now()) context_.TryCancel();
 }
 
-absl::Status Call::Poll() {
-  if (absl::MutexLock lock(&mu_);
-      absl::AbsDuration(absl::Now() - last_alive_) < absl::Milliseconds(1)) {
-    return CheckDeadline(request_.deadline);
-  }
-  return Check();
+absl::Status Call::Check() const {
+  KILN_RETURN_IF_ERROR(CheckDeadline(request_.deadline));
+  return is_over_ ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
 }
 
 }  // namespace kiln

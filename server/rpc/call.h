@@ -1,66 +1,85 @@
 #pragma once
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/byte_buffer.h>
-#include <grpcpp/support/sync_stream.h>
+#include <grpcpp/generic/async_generic_service.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "absl/synchronization/mutex.h"
 #include "google/protobuf/message.h"
 #include "server/gate/gate.h"
-#include "server/rpc/stall_watch.h"
 
 namespace kiln {
 
-// One gRPC call, as its handler sees it. On the wire every kind of method is a stream of messages
-// each way, and treating it so lets a call be refused before any of them is read. One thread may
-// read while another writes.
-class Call {
+// One gRPC call. On the wire every kind of method is a stream of messages each way, and treating
+// it so lets a call be refused before any of them is read. One thread may read while another
+// writes. Each operation in progress shares its ownership.
+class Call : public std::enable_shared_from_this<Call> {
  public:
-  using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
   using Message = google::protobuf::Message;
 
-  Call(const Method& method, grpc::ServerContext& context, Stream& stream, Gate& gate,
-       StallWatch& stalls);
+  explicit Call(Gate& gate) : gate_(gate) {}
+
+  // --- For its handler, whose thread these may block.
 
   Request& request() { return request_; }
   absl::string_view Header(absl::string_view name) const;  // Empty if there is none.
 
-  // Reads the one message of a call that has only one, and takes a place in the queue.
+  // Parses the one message of a call that has only one.
   absl::Status ReadOnly(Message& message);
   // Reads the next of a stream. False at its end, and an error if it was cut off.
   absl::StatusOr<bool> Read(Message& message);
 
-  // A long cord is not copied, so a tensor goes from its own memory to the socket.
+  // Waits only for the message before. A long cord is not copied, so a tensor goes from its own
+  // memory to the socket.
   absl::Status Write(const absl::Cord& message);
   absl::Status Write(const Message& message);
-  // Gives up the place in the queue. A short message leaves with the status, in one packet.
+  // The message leaves with the status, once the handler has returned.
   absl::Status WriteLast(const absl::Cord& message);
   absl::Status WriteLast(const Message& message);
 
   // The call will end as OK whatever its handler returns, since a message has carried that.
   void HideError() { hides_error_ = true; }
-  grpc::Status Finish(const absl::Status& status);
 
   // DEADLINE_EXCEEDED or CANCELLED once the call is over. Thread-safe.
-  absl::Status Check() ABSL_LOCKS_EXCLUDED(mu_);
+  absl::Status Check() const;
+
+  // --- For the dispatcher. Each `then` is called by an event of the queue.
+
+  // Becomes the next call that comes. If the server has shut down, `then` is not called.
+  void Accept(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue& queue,
+              std::function<void(Call&)> then);
+  const std::string& path() const { return context_.method(); }
+  // Receives the message for ReadOnly, and then takes a place in the queue.
+  void ReceiveOnly(std::function<void(Call&, const absl::Status&)> then);
+  void Finish(const absl::Status& status);
+  // Cancels it if its client has held a transfer up for too long. Thread-safe.
+  void CancelIfStalled();
 
  private:
-  // The same, but it may notice a cancellation a millisecond late, which spares a short call the
-  // cost of asking gRPC.
-  absl::Status Poll() ABSL_LOCKS_EXCLUDED(mu_);
-  absl::Status Send(const grpc::ByteBuffer& message, bool is_last);
+  absl::Status Admit();
+  absl::Status Send(const grpc::ByteBuffer& message) ABSL_LOCKS_EXCLUDED(mu_);
+  // Waits for the write in progress, and starts the clock on one of `bytes`.
+  void BeginWrite(size_t bytes) ABSL_LOCKS_EXCLUDED(mu_);
 
-  grpc::ServerContext& context_;
-  Stream& stream_;
   Gate& gate_;
-  StallWatch& stalls_;
-  Request request_;
+  grpc::GenericServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  Request request_{};
   Gate::Place place_;
+  grpc::ByteBuffer received_;
+  std::optional<grpc::ByteBuffer> last_;
   bool hides_error_ = false;
-  absl::Mutex mu_;  // Asking polls the call's queue, on which gRPC allows few threads at once.
-  absl::Time last_alive_ ABSL_GUARDED_BY(mu_) = request_.arrival;
+  std::atomic<bool> is_over_ = false;
+
+  absl::Mutex mu_;
+  bool is_writing_ ABSL_GUARDED_BY(mu_) = false;
+  std::optional<bool> has_read_ ABSL_GUARDED_BY(mu_);
+  absl::Time stalls_at_ ABSL_GUARDED_BY(mu_) = absl::InfiniteFuture();
 };
 
 }  // namespace kiln

@@ -85,9 +85,7 @@ struct Daemon::Parts {
         gate(metrics, std::move(access)),
         model_files(engine.files()),
         graphs(engine, options.graphs),
-        models(engine, metrics, options.serving),
-        router(gate),
-        health_router(gate) {}
+        models(engine, metrics, options.serving) {}
 
   absl::Status OpenGrpc(Engine& engine, const DaemonOptions& options) {
     AddKilnService(router, gate, graphs, model_files);
@@ -99,13 +97,10 @@ struct Daemon::Parts {
         .tls = options.grpc_tls, .compress = options.compress, .arguments = options.grpc_arguments};
     if (!options.listen.empty() || options.socket.empty()) port.addresses.push_back(options.listen);
     if (!options.socket.empty()) port.addresses.push_back("unix:" + options.socket);
-    KILN_ASSIGN_OR_RETURN(grpc, GrpcPort::Open(router, port));
+    KILN_ASSIGN_OR_RETURN(grpc, GrpcPort::Open(router, gate, port));
     if (options.health.empty()) return absl::OkStatus();
 
-    // gRPC starts no server that has no method of ours.
-    health_router.AddStream("kiln.v1.Health/None", {"None", Role::kNone},
-                            [](Call&) { return absl::UnimplementedError("it only tells health"); });
-    auto opened = GrpcPort::Open(health_router, {.addresses = {options.health}});
+    auto opened = GrpcPort::Open(no_methods, gate, {.addresses = {options.health}});
     if (opened.ok()) {
       health = *std::move(opened);
     } else {
@@ -131,7 +126,7 @@ struct Daemon::Parts {
   ModelServer models;
   std::unique_ptr<JobManager> jobs;
   Router router;
-  Router health_router;
+  const Router no_methods{};
   std::unique_ptr<GrpcPort> grpc;
   std::unique_ptr<GrpcPort> health;
   HttpDoor http;

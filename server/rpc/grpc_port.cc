@@ -7,6 +7,7 @@
 #include <grpcpp/server_builder.h>
 
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -15,13 +16,10 @@
 #include "absl/strings/str_split.h"
 #include "base/limits.h"
 #include "server/rpc/address.h"
-#include "server/rpc/router.h"
+#include "server/rpc/dispatcher.h"
 
 namespace kiln {
 namespace {
-
-// Past this many idle threads, each call would pay for starting one.
-constexpr int kIdleThreads = 128;
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const Tls& tls) {
   if (!tls.is_on()) return grpc::InsecureServerCredentials();
@@ -62,21 +60,23 @@ absl::Status Configure(const GrpcOptions& options, grpc::ServerBuilder& builder)
   builder.SetMaxReceiveMessageSize(std::numeric_limits<int>::max());
   // For a level, gRPC picks among the algorithms that each client accepts.
   if (options.compress) builder.SetDefaultCompressionLevel(GRPC_COMPRESS_LEVEL_LOW);
-  // Each call in progress has a thread. The spare ones refuse calls, and answer health probes.
-  builder.SetResourceQuota(
-      grpc::ResourceQuota()
-          .SetMaxThreads(static_cast<int>(LimitOf(Limit::kCalls)) + 2 * kIdleThreads)
-          .Resize(LimitOf(Limit::kMemoryBytes) / 2));
-  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kIdleThreads);
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(LimitOf(Limit::kMemoryBytes) / 2));
   return absl::OkStatus();
 }
 
 }  // namespace
 
+struct GrpcPort::Parts {
+  grpc::AsyncGenericService service;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+  std::unique_ptr<grpc::Server> server;
+  std::optional<Dispatcher> dispatcher;
+};
+
 GrpcPort::GrpcPort() = default;
 GrpcPort::~GrpcPort() { Close(absl::Now()); }
 
-absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(Router& router,
+absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(const Router& router, Gate& gate,
                                                          const GrpcOptions& options) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::ServerBuilder builder;
@@ -88,30 +88,34 @@ absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(Router& router,
                              targets.size() == 1 ? &first_port : nullptr);
   }
   KILN_RETURN_IF_ERROR(Configure(options, builder));
-  builder.RegisterService(&router);
+  auto parts = std::make_unique<Parts>();
+  builder.RegisterAsyncGenericService(&parts->service);
+  parts->queue = builder.AddCompletionQueue();
 
-  std::unique_ptr<GrpcPort> port(new GrpcPort());
-  port->server_ = builder.BuildAndStart();
+  parts->server = builder.BuildAndStart();
   const bool is_socket = UnixSocketPath(targets[0]).has_value();
-  if (port->server_ == nullptr) {
+  if (parts->server == nullptr) {
     return absl::UnavailableError(
         absl::StrCat("cannot listen on ", absl::StrJoin(targets, " and "),
                      is_socket ? ": its folder is missing or read-only"
                                : ": the port is taken, or the host is not this one"));
   }
   for (const std::string& service : router.services()) {
-    port->server_->GetHealthCheckService()->SetServingStatus(service, true);
+    parts->server->GetHealthCheckService()->SetServingStatus(service, true);
   }
+  parts->dispatcher.emplace(router, gate, parts->service, *parts->queue);
+  std::unique_ptr<GrpcPort> port(new GrpcPort());
+  port->parts_ = std::move(parts);
   port->address_ =
       is_socket ? targets[0] : HostPort{ParseHostPort(targets[0])->host, first_port}.ToString();
   return port;
 }
 
 void GrpcPort::Close(absl::Time deadline) {
-  if (server_ == nullptr) return;
-  server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(absl::ToChronoTime(deadline));
-  server_.reset();
+  if (parts_ == nullptr) return;
+  parts_->server->GetHealthCheckService()->Shutdown();
+  parts_->server->Shutdown(absl::ToChronoTime(deadline));
+  parts_.reset();
 }
 
 }  // namespace kiln

@@ -8,12 +8,9 @@
 #include "absl/time/time.h"
 #include "server/gate/tls.h"
 
-namespace grpc {
-class Server;
-}
-
 namespace kiln {
 
+class Gate;
 class Router;
 
 struct GrpcOptions {
@@ -26,8 +23,9 @@ struct GrpcOptions {
 // A gRPC server of a router's methods and of health.
 class GrpcPort {
  public:
-  // The router must outlive it, and can serve only one.
-  static absl::StatusOr<std::unique_ptr<GrpcPort>> Open(Router& router, const GrpcOptions& options);
+  // The router and the gate must outlive it.
+  static absl::StatusOr<std::unique_ptr<GrpcPort>> Open(const Router& router, Gate& gate,
+                                                        const GrpcOptions& options);
   ~GrpcPort();
 
   // Refuses new calls, cancels those still running at `deadline`, and waits for them to end.
@@ -36,9 +34,11 @@ class GrpcPort {
   const std::string& address() const { return address_; }  // The first, with its chosen port.
 
  private:
+  struct Parts;
+
   GrpcPort();
 
-  std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<Parts> parts_;  // Null once it is closed.
   std::string address_;
 };
 

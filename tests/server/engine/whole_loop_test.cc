@@ -103,6 +103,20 @@ TEST_F(WholeLoopTest, ReadsAndWritesAtAnyCountedIndex) {
   EXPECT_TRUE(Check(Cell("twice", Set("twice")), 30, 30, 12));
 }
 
+TEST_F(WholeLoopTest, RunsOnTheDeviceOfItsNode) {
+  for (Engine* engine : {compiled_.get(), interpreted_.get()}) {
+    Session session(*engine, GraphFromText(Cell("t", Set("t"))));
+    const auto program = session.Prepare(
+        {.feeds = {"x", "u", "n", "size"}, .fetches = {"y"}, .place = {{"*", "Device1"}}});
+    ASSERT_THAT(
+        program.value()->Fetch({RandomTensor({DType::kI32, {4, 2, 3}}, random_),
+                                RandomTensor({DType::kI32, {3, 3}}, random_), Int(4), Int(4)}),
+        IsOk());
+    EXPECT_EQ(engine->stats().busy_time[0], absl::ZeroDuration());
+    EXPECT_GT(engine->stats().busy_time[1], absl::ZeroDuration());
+  }
+}
+
 TEST_F(WholeLoopTest, RunsInStretches) {
   for (const int turns : {1, 1024, 1025, 2100}) {
     EXPECT_TRUE(Check(Cell("t", Set("t")), turns, turns, turns)) << turns;

@@ -1,0 +1,81 @@
+#include "server/rpc/dispatcher.h"
+
+#include <vector>
+
+#include "base/limits.h"
+
+namespace kiln {
+namespace {
+
+constexpr Method kNoMethod{"NoMethod", Role::kNone};
+
+}  // namespace
+
+Dispatcher::Dispatcher(const Router& router, Gate& gate, grpc::AsyncGenericService& service,
+                       grpc::ServerCompletionQueue& queue)
+    : router_(router), gate_(gate), service_(service), queue_(queue), loop_(queue) {
+  AcceptNext();
+}
+
+Dispatcher::~Dispatcher() {
+  const auto is_idle = [this]() ABSL_NO_THREAD_SAFETY_ANALYSIS { return calls_.empty(); };
+  const absl::MutexLock lock(&mu_, absl::Condition(&is_idle));
+}
+
+void Dispatcher::AcceptNext() {
+  std::shared_ptr<Call> call;
+  {
+    absl::MutexLock lock(&mu_);
+    const auto entry = calls_.emplace(calls_.end());
+    call.reset(new Call(gate_), [this, entry](Call* ended) {
+      delete ended;
+      absl::MutexLock relock(&mu_);
+      calls_.erase(entry);
+    });
+    *entry = call;
+    ++awaited_;
+  }
+  call->Accept(service_, queue_, [this](Call& accepted) {
+    // Calls that nobody has asked for wait inside gRPC, unseen and uncounted until it is too late
+    // for them. So as many come to be asked for as may be in progress.
+    if (--awaited_ < LimitOf(Limit::kCalls) - 1) AcceptNext();
+    AcceptNext();
+    Dispatch(accepted);
+  });
+}
+
+void Dispatcher::Dispatch(Call& call) {
+  const Rpc* rpc = router_.Find(call.path());
+  call.request().method = rpc != nullptr ? rpc->method : kNoMethod;
+  if (const absl::Status status = Screen(call, rpc); !status.ok()) return call.Finish(status);
+  if (!rpc->takes_one) return Handle(call, *rpc, absl::OkStatus());
+  call.ReceiveOnly(
+      [this, rpc](Call& read, const absl::Status& status) { Handle(read, *rpc, status); });
+}
+
+absl::Status Dispatcher::Screen(Call& call, const Rpc* rpc) {
+  if (rpc == nullptr) return absl::UnimplementedError("there is no method " + call.path());
+  KILN_RETURN_IF_ERROR(gate_.Authorize(rpc->method, BearerToken(call.Header("authorization"))));
+  absl::MutexLock lock(&mu_);
+  if (std::ssize(calls_) - awaited_ <= LimitOf(Limit::kCalls)) return absl::OkStatus();
+  return OverLimit(Limit::kCalls, "the number of calls");
+}
+
+void Dispatcher::Handle(Call& call, const Rpc& rpc, absl::Status status) {
+  if (status.ok() && loop_.RunLong([&] { call.Finish(rpc.handler(call)); })) return;
+  status.Update(absl::ResourceExhaustedError("the system allows no more threads"));
+  call.Finish(status);
+}
+
+void Dispatcher::CancelStalled() {
+  std::vector<std::shared_ptr<Call>> calls;  // To drop with no lock held.
+  {
+    absl::MutexLock lock(&mu_);
+    for (const auto& call : calls_) calls.push_back(call.lock());
+  }
+  for (const auto& call : calls) {
+    if (call != nullptr) call->CancelIfStalled();
+  }
+}
+
+}  // namespace kiln
