@@ -37,4 +37,13 @@ absl::StatusOr<fs::path> FileAccess::Resolve(absl::string_view path, Mode mode) 
                       mode == kRead ? "read" : "write", absl::CEscape(path)));
 }
 
+bool FileAccess::MayWriteIn(const std::string& path) const {
+  std::error_code error;
+  const fs::path outer = fs::canonical(path, error);
+  const auto is_inside = [&](const Folder& folder) {
+    return folder.mode == kWrite && std::ranges::mismatch(outer, folder.path).in1 == outer.end();
+  };
+  return Resolve(path, kWrite).ok() || (!error && std::ranges::any_of(folders_, is_inside));
+}
+
 }  // namespace kiln

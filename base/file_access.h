@@ -21,6 +21,9 @@ class FileAccess {
   // Otherwise PERMISSION_DENIED. The file need not exist.
   absl::StatusOr<std::filesystem::path> Resolve(absl::string_view path, Mode mode) const;
 
+  // Whether `path`, or anything under it, may be written.
+  bool MayWriteIn(const std::string& path) const;
+
  private:
   struct Folder {
     std::filesystem::path path;

@@ -1,6 +1,6 @@
 kiln_library(kiln_engine FOLDER engine PUBLIC kiln_partition kiln_cpu absl::base absl::fixed_array)
-kiln_library(kiln_models FOLDER models PUBLIC kiln_engine kiln_import
-  PRIVATE kiln_batching kiln_formats kiln_proto)
+kiln_library(kiln_models FOLDER models PUBLIC kiln_batching kiln_engine kiln_import
+  PRIVATE kiln_formats kiln_proto)
 
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)

@@ -1,6 +1,6 @@
 // An abstract run of the graph on a batch whose size is a prime. Each op is lowered for the real
 // shapes, and its primitives show whether it keeps rows apart. A value that mixes them is harmless
-// until it reaches a fetch, so assertions about the whole batch do not count.
+// until it reaches a fetch, or if the caller cares, a check.
 //
 // The batch size only ever becomes extents that are multiples of it, so what holds for the prime
 // holds for any size but 1, an axis that a Squeeze may take away. A size of the model's own that
@@ -34,14 +34,21 @@ absl::Status Refusal(const OpNode& node, absl::string_view why) { return Mixed(n
 
 // A choice made by a mixed value, or by the batch size, makes whatever is chosen mixed.
 RowValues ChosenBy(const OpNode& node, const RowValue& choice, RowValues values) {
-  if (choice.Is(kMixed)) std::ranges::fill(values, choice);
+  if (choice.Is(kMixed)) std::ranges::fill(values, RowValue{.kind = kMixed, .why = choice.why});
   if (choice.counts_rows) std::ranges::fill(values, Mixed(node, "the batch size decides it"));
   return values;
 }
 
+// Whether the result of `node`, if it is mixed, is still true of a batch only if it is of each row.
+bool IsAllRows(const OpNode& node, const RowValues& inputs) {
+  return (node.op == "All" || node.op == "LogicalAnd" || node.op == "Identity") &&
+         std::ranges::all_of(
+             inputs, [](const RowValue& input) { return !input.Is(kMixed) || input.is_all_rows; });
+}
+
 class RowWalker {
  public:
-  explicit RowWalker(int64_t batch) : batch_(batch) {}
+  RowWalker(int64_t batch, BatchChecks checks) : batch_(batch), checks_(checks) {}
 
   // Fails if a node changes state that later rows could see.
   absl::StatusOr<RowValues> Walk(const OpGraph& graph, const Cut& cut, const RowValues& feeds) {
@@ -90,10 +97,25 @@ class RowWalker {
         (op.outputs.empty() || std::ranges::count(op.inputs, DType::kResource, &Port::dtype) > 0);
     if (op.is_host() && (calls || writes)) return Refusal(node, "it may change the model's state");
 
+    if (node.op == "Assert" || node.op.starts_with("CheckNumerics")) {
+      KILN_RETURN_IF_ERROR(MayDecideFailure(node, inputs[0]));
+    }
+
     const auto mixed = std::ranges::find(inputs, kMixed, &RowValue::kind);
-    if (mixed != inputs.end()) return RowValues(op.outputs.size(), *mixed);
-    return op.is_host() ? RowsOfHostOp(node, op, inputs, batch_)
-                        : RowsOfLoweredOp(graph, id, op, inputs, batch_);
+    RowValues outputs = mixed != inputs.end() ? RowValues(op.outputs.size(), *mixed)
+                        : op.is_host()        ? RowsOfHostOp(node, op, inputs, batch_)
+                                              : RowsOfLoweredOp(graph, id, op, inputs, batch_);
+    for (RowValue& output : outputs)
+      output.is_all_rows = output.Is(kMixed) && IsAllRows(node, inputs);
+    return outputs;
+  }
+
+  absl::Status MayDecideFailure(const OpNode& node, const RowValue& value) const {
+    if (checks_ == BatchChecks::kIgnore || !value.Is(kMixed) || value.is_all_rows) {
+      return absl::OkStatus();
+    }
+    return Refusal(node,
+                   absl::StrCat("it depends on the whole batch, through ", value.why.message()));
   }
 
   RowValues Switch(const OpNode& node, const BoundOp& op, const RowValues& inputs) {
@@ -118,6 +140,7 @@ class RowWalker {
                                    const RowValues& inputs) {
     const AttrReader attrs(op);
     const RowValue& choice = inputs[0];
+    KILN_RETURN_IF_ERROR(MayDecideFailure(node, choice));  // A branch may hold nothing but a check.
     std::vector<FunctionRef> branches = attrs.HasAttr("branches")
                                             ? attrs.Get<std::vector<FunctionRef>>("branches")
                                             : std::vector{attrs.Get<FunctionRef>("else_branch"),
@@ -173,18 +196,19 @@ class RowWalker {
   }
 
   const int64_t batch_;
+  const BatchChecks checks_;
   int depth_ = 0;
   int64_t visits_ = 0;
   absl::Status unsteady_switch_;  // The first whose choice depends on the batch.
 };
 
 absl::Status ShowAt(int64_t batch, const OpGraph& graph, const Cut& cut,
-                    absl::Span<const TensorType> rows) {
+                    absl::Span<const TensorType> rows, BatchChecks checks) {
   RowValues feeds;
   for (const TensorType& row : rows) {
     feeds.push_back({.type = {row.dtype, Join({batch}, row.dims)}, .run = 1});
   }
-  KILN_ASSIGN_OR_RETURN(const RowValues fetched, RowWalker(batch).Walk(graph, cut, feeds));
+  KILN_ASSIGN_OR_RETURN(const RowValues fetched, RowWalker(batch, checks).Walk(graph, cut, feeds));
   for (size_t i = 0; i < fetched.size(); ++i) {
     if (fetched[i].Is(kMixed)) return fetched[i].why;
     const Dims& dims = fetched[i].type.dims;
@@ -199,12 +223,12 @@ absl::Status ShowAt(int64_t batch, const OpGraph& graph, const Cut& cut,
 }  // namespace
 
 absl::Status ShowRowsIndependent(const OpGraph& graph, const Cut& cut,
-                                 absl::Span<const TensorType> rows) {
+                                 absl::Span<const TensorType> rows, BatchChecks checks) {
   KILN_CHECK(rows.size() == cut.feeds.size());
   absl::Status refusal;
   int agreed = 0;
   for (int64_t batch : kPrimes) {
-    const absl::Status status = ShowAt(batch, graph, cut, rows);
+    const absl::Status status = ShowAt(batch, graph, cut, rows, checks);
     if (status.ok() && ++agreed == kPrimesToAgree) return status;
     if (!status.ok()) refusal = status;
   }

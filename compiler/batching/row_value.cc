@@ -20,8 +20,9 @@ RowValue Mixed(const OpNode& node, absl::string_view why) {
 }
 
 RowValue Either(const OpNode& node, const RowValue& a, const RowValue& b) {
-  if (a.Is(kMixed) || b.Is(kDead)) return a;
-  if (b.Is(kMixed) || a.Is(kDead)) return b;
+  if (b.Is(kDead)) return a;
+  if (a.Is(kDead)) return b;
+  if (a.Is(kMixed) || b.Is(kMixed)) return {.kind = kMixed, .why = (a.Is(kMixed) ? a : b).why};
   const std::optional<RowRun> run = MergeRuns(a.run, b.run);
   if (a.kind != b.kind || !run || (a.type != b.type && !IsEmptyList(a) && !IsEmptyList(b))) {
     return Mixed(node, "the shape of its result varies");
@@ -37,7 +38,8 @@ RowValue Either(const OpNode& node, const RowValue& a, const RowValue& b) {
 
 bool SameFacts(const RowValue& a, const RowValue& b) {
   return a.kind == b.kind && a.type == b.type && a.run == b.run && a.length == b.length &&
-         a.counts_rows == b.counts_rows && SameElements(a.known, b.known);
+         a.counts_rows == b.counts_rows && a.is_all_rows == b.is_all_rows &&
+         SameElements(a.known, b.known);
 }
 
 }  // namespace kiln

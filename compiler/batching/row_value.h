@@ -28,6 +28,7 @@ struct RowValue {
   bool counts_rows = false;
   int64_t length = -1;  // Of a list, if it is known.
   absl::Status why;
+  bool is_all_rows = false;  // It is mixed, but only as the conjunction of a condition on each row.
 
   bool Is(Kind wanted) const { return kind == wanted; }
 };

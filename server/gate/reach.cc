@@ -6,11 +6,10 @@ namespace kiln {
 
 absl::Status CheckOutOfReach(const Engine& engine, absl::string_view what,
                              const std::string& path) {
-  if (!engine.files().Resolve(path, FileAccess::kWrite).ok()) return absl::OkStatus();
+  if (!engine.files().MayWriteIn(path)) return absl::OkStatus();
   return Invalid(
-      "%s %s is under a folder given to --allow-files, where any client could read or overwrite "
-      "it: "
-      "choose a place outside those",
+      "%s %s is under a folder given to --allow-files, or holds one, so any client could read or "
+      "overwrite it: choose a place apart from those",
       what, path);
 }
 

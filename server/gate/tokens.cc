@@ -52,6 +52,8 @@ const char* Name(Role role) { return kRoleNames[static_cast<int>(role)]; }
 absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Read(const std::string& path) {
   std::unique_ptr<Tokens> tokens(new Tokens(path));
   KILN_RETURN_IF_ERROR(tokens->Reload());
+  if (absl::MutexLock lock(&tokens->mu_); tokens->is_empty_)
+    return Invalid("%s has no tokens", path);
   return tokens;
 }
 
@@ -62,9 +64,10 @@ absl::Status Tokens::Reload() {
     KILN_RETURN_IF_ERROR(Annotate(AddLine(absl::StripAsciiWhitespace(line), roles),
                                   absl::StrCat(path_, ", line ", ++number)));
   }
-  if (roles.empty()) return Invalid("%s has no tokens", path_);
   absl::MutexLock lock(&mu_);
-  roles_ = std::move(roles);
+  // A file that is being written may read as empty once.
+  const bool was_empty = std::exchange(is_empty_, roles.empty());
+  if (!is_empty_ || was_empty) roles_ = std::move(roles);
   return absl::OkStatus();
 }
 

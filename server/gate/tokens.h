@@ -27,6 +27,7 @@ class Tokens {
   mutable absl::Mutex mu_;
   // By the token's hash, so that the time of a lookup tells nothing about any token.
   absl::flat_hash_map<std::string, Role> roles_ ABSL_GUARDED_BY(mu_);
+  bool is_empty_ ABSL_GUARDED_BY(mu_) = false;  // The file, when it was last read.
 };
 
 const char* Name(Role role);

@@ -17,6 +17,7 @@
 #include "absl/synchronization/mutex.h"
 #include "base/limits.h"
 #include "base/status.h"
+#include "server/http/socket_watch.h"
 
 namespace kiln {
 namespace {
@@ -27,9 +28,22 @@ constexpr int64_t kMostToDiscard = 16 << 20;
 // A kept connection outlasts a load balancer's, which would otherwise now and then use a closed
 // one.
 constexpr unsigned kIdleSeconds = 660;
+// A body must come at this rate, once it has had the time that a stall may take.
+constexpr double kSlowBytesPerSecond = 16 << 10;
+// A few clients close their half of the connection after a request, and still read the answer.
+constexpr absl::Duration kHangUpPatience = absl::Seconds(1);
 constexpr char kTlsVersions[] = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
 
 unsigned StallSeconds() { return LimitOf(Limit::kStallSeconds); }
+
+SocketWatch::Socket& SocketOf(MHD_Connection* connection) {
+  return *static_cast<SocketWatch::Socket*>(
+      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
+}
+
+absl::Time CutOffTime(absl::Time start, int64_t bytes = 0) {
+  return start + absl::Seconds(StallSeconds() + static_cast<double>(bytes) / kSlowBytesPerSecond);
+}
 
 bool HasValidCertificate(MHD_Connection* connection) {
   const auto* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
@@ -79,6 +93,7 @@ class Port final : public HttpPort {
         {MHD_OPTION_CONNECTION_LIMIT, LimitOf(Limit::kCalls)},
         {MHD_OPTION_CONNECTION_TIMEOUT, StallSeconds()},
         {MHD_OPTION_NOTIFY_COMPLETED, reinterpret_cast<intptr_t>(&OnEnd), this},
+        {MHD_OPTION_NOTIFY_CONNECTION, reinterpret_cast<intptr_t>(&OnConnection), this},
         {MHD_OPTION_UNESCAPE_CALLBACK, reinterpret_cast<intptr_t>(&KeepEscapes)}};
     if (tls_.is_on()) {
       flags |= MHD_USE_TLS;
@@ -115,6 +130,17 @@ class Port final : public HttpPort {
     int64_t received = 0;
   };
 
+  static void OnConnection(void* self, MHD_Connection* connection, void** state,
+                           MHD_ConnectionNotificationCode event) {
+    SocketWatch& watch = static_cast<Port*>(self)->watch_;
+    const int descriptor =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) return watch.Remove(descriptor);
+    SocketWatch::Socket& socket = watch.Add(descriptor);
+    socket.CutOffAt(CutOffTime(absl::Now()));
+    *state = &socket;
+  }
+
   // Is called with the headers, then with each piece of the body, and then with none.
   static MHD_Result OnProgress(void* self, MHD_Connection* connection, const char* path,
                                const char* verb, const char* /*version*/, const char* piece,
@@ -127,6 +153,8 @@ class Port final : public HttpPort {
                                                        : port.Reply(connection, *exchange);
     }
     if (*piece_bytes == 0) return port.Reply(connection, *exchange);
+    const int64_t received = exchange->received + static_cast<int64_t>(*piece_bytes);
+    SocketOf(connection).CutOffAt(CutOffTime(exchange->request.arrival, received));
     return Receive(*exchange, {piece, std::exchange(*piece_bytes, 0)}) ? MHD_YES : MHD_NO;
   }
 
@@ -151,7 +179,11 @@ class Port final : public HttpPort {
       MHD_get_connection_values(connection, kind, AddValue, &request);
     }
     request.lacks_certificate = tls_.verifies_clients() && !HasValidCertificate(connection);
-    request.interrupted = [this] {
+    SocketOf(connection).CutOffAt(CutOffTime(request.arrival));
+    request.interrupted = [this, &socket = SocketOf(connection), arrival = request.arrival] {
+      if (socket.has_hung_up() && absl::Now() - arrival > kHangUpPatience) {
+        return absl::CancelledError("the client has hung up");
+      }
       return is_closed_ ? absl::UnavailableError("the daemon is stopping") : absl::OkStatus();
     };
     int64_t declared = 0;
@@ -176,6 +208,7 @@ class Port final : public HttpPort {
   }
 
   MHD_Result Reply(MHD_Connection* connection, Exchange& exchange) {
+    SocketOf(connection).CutOffAt(absl::InfiniteFuture());
     HttpReply& reply = exchange.reply = handler_.Answer(exchange.request);
     MHD_Response* response = MHD_create_response_from_buffer(reply.body.size(), reply.body.data(),
                                                              MHD_RESPMEM_PERSISTENT);
@@ -190,6 +223,7 @@ class Port final : public HttpPort {
 
   Tls tls_;
   HttpHandler& handler_;
+  SocketWatch watch_;
   MHD_Daemon* daemon_ = nullptr;
   std::atomic<bool> is_closed_ = false;
   absl::Mutex mu_;

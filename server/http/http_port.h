@@ -22,7 +22,7 @@ struct HttpRequest {
   HttpHeaders headers;
   bool lacks_certificate = false;  // The port asks for one, and it has none that is valid.
   absl::Time arrival = absl::Now();
-  std::function<absl::Status()> interrupted;  // An error once the port has closed.
+  std::function<absl::Status()> interrupted;  // An error once the port has closed, or the client.
 
   absl::Status refusal;  // Why its body was not kept, if it was not.
   std::string body;

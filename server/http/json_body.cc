@@ -110,6 +110,9 @@ absl::StatusOr<json> ParseJsonBody(std::string& text, MemoryCharge& memory) {
     return Invalid("JSON Parse error: %s at offset: %d", rapidjson::GetParseError_En(result.Code()),
                    result.Offset());
   }
+  if (const size_t end = mark + stream.Tell(); end < text.size()) {
+    return Invalid("JSON Parse error: a zero byte at offset: %d", end);
+  }
   return std::move(builder).Take();
 }
 

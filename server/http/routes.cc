@@ -197,6 +197,9 @@ class Routes final : public HttpHandler {
                            {"X-Content-Type-Options", "nosniff"}};
     const bool is_page = route.content_type == kHtml;
     if (is_page) headers["Cache-Control"] = "no-store";
+    // Only a known client may keep a connection, of which there are only so many.
+    if (route.method.role == Role::kNone || absl::IsUnauthenticated(status))
+      headers["Connection"] = "close";
     if (absl::IsUnauthenticated(status)) {
       headers["WWW-Authenticate"] = is_page ? "Basic realm=\"kilnd\"" : "Bearer";
     }

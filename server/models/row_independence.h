@@ -3,6 +3,7 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "base/shape.h"
+#include "compiler/batching/independence.h"
 #include "server/engine/program.h"
 
 namespace kiln {
@@ -12,6 +13,7 @@ namespace kiln {
 // FAILED_PRECONDITION, with the reason and the node at fault.
 //
 // `rows` has the type of one row of each feed. Nothing is run, and no variable is changed.
-absl::Status CheckRowsAreIndependent(const Program& program, absl::Span<const TensorType> rows);
+absl::Status CheckRowsAreIndependent(const Program& program, absl::Span<const TensorType> rows,
+                                     BatchChecks checks = BatchChecks::kIgnore);
 
 }  // namespace kiln

@@ -36,7 +36,9 @@ absl::StatusOr<GateOptions> ChooseAccess(const Engine& engine, const DaemonOptio
   const auto is_open = [&](const std::string& address, const Tls& tls) {
     return IsExposed(address) && gate.tokens == nullptr && !tls.verifies_clients();
   };
-  gate.takes_graphs = options.insecure || !is_open(options.listen, options.grpc_tls);
+  // Certificates on gRPC alone are TensorFlow Serving's setting, whose holders only use models.
+  gate.takes_graphs = options.insecure || !(is_open(options.listen, options.grpc_tls) ||
+                                            is_open(options.listen, options.http_tls));
   const auto warn = [&](const std::string& address, const Tls& tls, const char* anyone_may) {
     if (is_open(address, tls)) {
       Log(Severity::kWarning, "listening beyond loopback with no authentication",

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/file_access.h"
 #include "base/status.h"
 #include "server/gate/log.h"
 #include "server/gate/reach.h"
@@ -49,12 +50,26 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
+// Whoever could write an entry of the cache could have the daemon run any code.
+EngineOptions WithSafeCache(EngineOptions options) {
+  FileAccess files;
+  for (const std::string& folder : options.allow_files) {
+    files.Grant(folder, FileAccess::kWrite).IgnoreError();  // The engine will say so.
+  }
+  if (options.cpu.cache.folder.empty() || !files.MayWriteIn(options.cpu.cache.folder))
+    return options;
+  Log(Severity::kWarning, "the cache of machine code is off, since --allow-files reaches it",
+      {{"folder", options.cpu.cache.folder}});
+  options.cpu.cache = {};
+  return options;
+}
+
 absl::Status ServeUntilSignal(const DaemonFlags& flags) {
   const sigset_t signals = BlockStopSignals();
   if (flags.is_private) StopAtEndOfInput();
   std::signal(SIGPIPE, SIG_IGN);
   KeepFreedMemory();
-  KILN_ASSIGN_OR_RETURN(const auto engine, Engine::Create(flags.engine));
+  KILN_ASSIGN_OR_RETURN(const auto engine, Engine::Create(WithSafeCache(flags.engine)));
   for (const std::string& path : flags.secret_files) {
     KILN_RETURN_IF_ERROR(CheckOutOfReach(*engine, "the file", path));
   }

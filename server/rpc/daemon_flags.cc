@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/limits.h"
 #include "base/status.h"
@@ -35,6 +36,15 @@ std::vector<std::string> ImpliedFlags(const std::string& name,
   return {
       "--port=8500", "--rest_api_port=8501", "--model_name=" + model,
       absl::StrCat("--model_base_path=", Environment("MODEL_BASE_PATH", "/models"), "/", model)};
+}
+
+// TensorFlow Serving's flags have underscores. One of ours that is misspelt could leave the daemon
+// open.
+bool MayBeOurs(const std::string& word) {
+  const std::string flag = word.substr(0, word.find('='));
+  const auto mentions = [&](const char* part) { return absl::StrContains(flag, part); };
+  return flag.starts_with('-') &&
+         (!mentions("_") || mentions("token") || mentions("tls") || mentions("ssl"));
 }
 
 void AddPortFlags(CLI::App& app, DaemonOptions& options) {
@@ -152,8 +162,7 @@ absl::StatusOr<DaemonFlags> ParseDaemonFlags(const std::string& name,
 
   SetLogFormat(log_format == "json" ? LogFormat::kJson : LogFormat::kText);
   for (const std::string& word : app.remaining(/*recurse=*/true)) {
-    // One of ours that is misspelt could leave the daemon open.
-    if (word.find('_') >= word.find('=')) return Invalid("%s is not a flag: see --help", word);
+    if (MayBeOurs(word)) return Invalid("%s is not a flag: see --help", word);
     Log(Severity::kWarning, "this flag is not known, and is ignored", {{"flag", word}});
   }
   options.graphs = {};  // These two follow the limits, which have just been set.
@@ -161,7 +170,8 @@ absl::StatusOr<DaemonFlags> ParseDaemonFlags(const std::string& name,
   KILN_RETURN_IF_ERROR(ReadTls(tls, options));
   KILN_RETURN_IF_ERROR(serving.Apply());
   for (const char* flag :
-       {"--tls-key", "--tls-client-ca", "--ssl_config_file", "--model_config_file"}) {
+       {"--tls-key", "--tls-client-ca", "--ssl_config_file", "--model_config_file",
+        "--batching_parameters_file", "--monitoring_config_file"}) {
     for (const std::string& path : app.get_option(flag)->results())
       flags.secret_files.push_back(path);
   }

@@ -1,5 +1,6 @@
 #include "server/rpc/dispatcher.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/limits.h"
@@ -36,12 +37,18 @@ void Dispatcher::AcceptNext() {
     ++awaited_;
   }
   call->Accept(service_, queue_, [this](Call& accepted) {
-    // Calls that nobody has asked for wait inside gRPC, unseen and uncounted until it is too late
-    // for them. So as many come to be asked for as may be in progress.
-    if (--awaited_ < LimitOf(Limit::kCalls) - 1) AcceptNext();
+    --awaited_;
     AcceptNext();
+    // Calls that nobody has asked for wait inside gRPC, unseen and uncounted until it is too late
+    // for them. So the more there are in progress, the more are asked for.
+    if (awaited_ < std::min(2 * InProgress(), LimitOf(Limit::kCalls))) AcceptNext();
     Dispatch(accepted);
   });
+}
+
+int64_t Dispatcher::InProgress() {
+  absl::MutexLock lock(&mu_);
+  return std::ssize(calls_) - awaited_;
 }
 
 void Dispatcher::Dispatch(Call& call) {
@@ -56,8 +63,7 @@ void Dispatcher::Dispatch(Call& call) {
 absl::Status Dispatcher::Screen(Call& call, const Rpc* rpc) {
   if (rpc == nullptr) return absl::UnimplementedError("there is no method " + call.path());
   KILN_RETURN_IF_ERROR(gate_.Authorize(rpc->method, BearerToken(call.Header("authorization"))));
-  absl::MutexLock lock(&mu_);
-  if (std::ssize(calls_) - awaited_ <= LimitOf(Limit::kCalls)) return absl::OkStatus();
+  if (InProgress() <= LimitOf(Limit::kCalls)) return absl::OkStatus();
   return OverLimit(Limit::kCalls, "the number of calls");
 }
 

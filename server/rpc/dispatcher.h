@@ -25,6 +25,7 @@ class Dispatcher {
 
  private:
   void AcceptNext() ABSL_LOCKS_EXCLUDED(mu_);
+  int64_t InProgress() ABSL_LOCKS_EXCLUDED(mu_);
   void Dispatch(Call& call) ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status Screen(Call& call, const Rpc* rpc) ABSL_LOCKS_EXCLUDED(mu_);
   void Handle(Call& call, const Rpc& rpc, absl::Status status);

@@ -60,7 +60,8 @@ Batcher::Kind Batcher::KindOf(absl::Span<const Tensor> feeds) {
     rows.push_back(RowType(feed));
   }
   return *kinds_.GetOrMake(rows, [&] {
-    return std::make_shared<const absl::Status>(CheckRowsAreIndependent(*program(), rows));
+    return std::make_shared<const absl::Status>(
+        CheckRowsAreIndependent(*program(), rows, BatchChecks::kRefuse));
   });
 }
 
@@ -226,7 +227,9 @@ void Batcher::Lead() {
 
   free_seats_.push_back(device);
   const double weight = run_time_ == absl::ZeroDuration() ? 1 : kNewRunWeight;
-  run_time_ += (times.queue + times.run - run_time_) * weight;
+  // One request that is far slower than most must not get the next ones refused.
+  const absl::Duration took = times.queue + times.run;
+  run_time_ += ((weight == 1 ? took : std::min(took, 2 * run_time_)) - run_time_) * weight;
   run_requests_ += (static_cast<double>(batch.size()) - run_requests_) * weight;
   const auto ahead = queue_.begin();
   for (Ticket* ticket : batch) {

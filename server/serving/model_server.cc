@@ -22,6 +22,11 @@ constexpr int kRemovedModelsToKeep = 100;
 
 bool IsAvailable(const ServedModel& model) { return model.Find({}).ok(); }
 
+bool Lists(const serving::ModelServerConfig& config, const std::string& name) {
+  return std::ranges::count(config.model_config_list().config(), name,
+                            &serving::ModelConfig::name) > 0;
+}
+
 absl::Time After(absl::Duration period) {
   return period > absl::ZeroDuration() ? absl::Now() + period : absl::InfiniteFuture();
 }
@@ -55,7 +60,7 @@ absl::Status ModelServer::Start(serving::ModelServerConfig config,
     const absl::Time now = absl::Now();
     if (std::ranges::all_of(models(), [](const auto& each) { return IsAvailable(*each.second); })) {
       if (!is_changing || now - start > kCopyPatience) break;
-    } else if (absl::Status failure = FirstFailure(); failure.ok()) {
+    } else if (absl::Status failure = FirstFailure(config); failure.ok()) {
       last_hope = now;
     } else if (options_.retries == 0 || now - last_hope > kCopyPatience) {
       return failure;
@@ -76,27 +81,46 @@ absl::Status ModelServer::Reload(const serving::ModelServerConfig& config) {
     KILN_RETURN_IF_ERROR(
         Annotate(ListVersions(model.base_path()).status(), "model " + model.name()));
   }
-  KILN_RETURN_IF_ERROR(Configure(config));
+  absl::MutexLock one_at_a_time(&config_mu_);
+  KILN_RETURN_IF_ERROR(Check(config));
+  // The models that are to go stay until it is known that the others have loaded.
+  serving::ModelServerConfig both = config;
+  for (const serving::ModelConfig& model : config_.model_config_list().config()) {
+    if (!Lists(config, model.name())) *both.mutable_model_config_list()->add_config() = model;
+  }
+  Install(both);
   const absl::Time deadline = absl::Now() + kCopyPatience;
   while (Sync() && !is_stopping_ && absl::Now() < deadline) absl::SleepFor(kTick);
-  return FirstFailure();
+  absl::Status failure = FirstFailure(config);
+  if (failure.ok()) config_ = config;
+  Install(config_);
+  Sync();
+  return failure;
 }
 
 absl::Status ModelServer::Configure(const serving::ModelServerConfig& config) {
   KILN_RETURN_IF_ERROR(Validate(config));
-  const auto& listed = config.model_config_list().config();
   absl::MutexLock one_at_a_time(&config_mu_);
-  for (const serving::ModelConfig& model : listed) {
-    KILN_RETURN_IF_ERROR(Annotate(CheckAgainstPresent(model), "model " + model.name()));
-  }
+  KILN_RETURN_IF_ERROR(Check(config));
+  Install(config_ = config);
+  return absl::OkStatus();
+}
+
+void ModelServer::Install(const serving::ModelServerConfig& config) {
   absl::MutexLock lock(&mu_);
   for (const auto& [name, model] : models_) {
-    if (std::ranges::count(listed, name, &serving::ModelConfig::name) == 0) model->Configure({});
+    if (!Lists(config, name)) model->Configure({});
   }
-  for (const serving::ModelConfig& each : listed) {
+  for (const serving::ModelConfig& each : config.model_config_list().config()) {
     std::shared_ptr<ServedModel>& model = models_[each.name()];
     if (model == nullptr) model = std::make_shared<ServedModel>(context_, each.name());
     model->Configure(each);
+  }
+}
+
+absl::Status ModelServer::Check(const serving::ModelServerConfig& config) const {
+  for (const serving::ModelConfig& model : config.model_config_list().config()) {
+    KILN_RETURN_IF_ERROR(Annotate(CheckAgainstPresent(model), "model " + model.name()));
   }
   return absl::OkStatus();
 }
@@ -142,18 +166,9 @@ bool ModelServer::SyncWith(const ServedModel::Interrupted& interrupted) {
   return is_changing;
 }
 
-absl::Status ModelServer::FirstFailure() const {
+absl::Status ModelServer::FirstFailure(const serving::ModelServerConfig& config) const {
   for (const auto& [name, model] : models()) {
-    const std::vector<ServedModel::VersionStatus> versions = model->versions();
-    const auto has_ended = [](const auto& version) { return version.state == Status::END; };
-    if (!model->is_configured() || !model->trouble().ok() ||
-        !std::ranges::all_of(versions, has_ended)) {
-      continue;
-    }
-    for (const auto& version : versions) {
-      KILN_RETURN_IF_ERROR(
-          Annotate(version.error, absl::StrCat("model ", name, ", version ", version.number)));
-    }
+    if (Lists(config, name)) KILN_RETURN_IF_ERROR(Annotate(model->failure(), "model " + name));
   }
   return absl::OkStatus();
 }

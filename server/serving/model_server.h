@@ -27,8 +27,8 @@ class ModelServer {
   // for a model that has no versions, and fails on one that has only broken ones.
   absl::Status Start(serving::ModelServerConfig config,
                      const ServedModel::Interrupted& interrupted);
-  // Replaces the list of models, and returns once those that can be loaded are. A config that is
-  // refused changes nothing.
+  // Replaces the list of models, and returns once those that can be loaded are. If one fails to,
+  // the earlier list is put back.
   absl::Status Reload(const serving::ModelServerConfig& config) ABSL_LOCKS_EXCLUDED(sync_mu_);
   // Looks for changes now. Returns whether some version's files are still changing.
   bool Sync() ABSL_LOCKS_EXCLUDED(sync_mu_);
@@ -53,10 +53,11 @@ class ModelServer {
 
  private:
   absl::Status Configure(const serving::ModelServerConfig& config) ABSL_LOCKS_EXCLUDED(config_mu_);
+  void Install(const serving::ModelServerConfig& config) ABSL_LOCKS_EXCLUDED(mu_);
+  absl::Status Check(const serving::ModelServerConfig& config) const;
   absl::Status CheckAgainstPresent(const serving::ModelConfig& config) const;
   bool SyncWith(const ServedModel::Interrupted& interrupted) ABSL_LOCKS_EXCLUDED(sync_mu_);
-  // The failure of a model that has versions, none of which is available or on its way.
-  absl::Status FirstFailure() const;
+  absl::Status FirstFailure(const serving::ModelServerConfig& config) const;  // Of its models.
   void PollConfigFile();
   void Tick();
   absl::StatusOr<std::shared_ptr<ServedModel>> FindModel(const serving::ModelSpec& spec,
@@ -67,6 +68,7 @@ class ModelServer {
   std::atomic<bool> is_stopping_ = false;
 
   absl::Mutex config_mu_;
+  serving::ModelServerConfig config_ ABSL_GUARDED_BY(config_mu_);
   absl::Mutex sync_mu_;
   mutable absl::Mutex mu_;
   Models models_ ABSL_GUARDED_BY(mu_);

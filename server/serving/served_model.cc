@@ -3,12 +3,14 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "server/gate/errors.h"
 #include "server/gate/log.h"
+#include "server/gate/reach.h"
 #include "server/serving/warm_up.h"
 
 namespace kiln {
@@ -30,6 +32,11 @@ void Release(std::shared_ptr<const Servable>& servable) {
   const absl::Time deadline = absl::Now() + kLongestUnload;
   while (servable.use_count() > 1 && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(1));
   servable.reset();
+}
+
+bool IsLabelled(const std::optional<serving::ModelConfig>& config, int64_t number) {
+  return config && std::ranges::any_of(config->version_labels(),
+                                       [&](const auto& label) { return label.second == number; });
 }
 
 // A version in which a signature no longer runs would fail the clients of that signature.
@@ -60,6 +67,21 @@ absl::Status NoServable(const std::string& model, std::optional<int64_t> version
 void ServedModel::Configure(std::optional<serving::ModelConfig> config) {
   absl::MutexLock lock(&mu_);
   config_ = std::move(config);
+  MoveLabels();
+}
+
+void ServedModel::MoveLabels() {
+  const std::map<std::string, int64_t> before = std::exchange(labels_, {});
+  if (!config_) return;
+  for (const auto& [label, number] : config_->version_labels()) {
+    const bool is_ready = versions_.contains(number) && versions_.at(number).servable != nullptr;
+    labels_[label] = is_ready || !before.contains(label) ? number : before.at(label);
+  }
+}
+
+absl::Status ServedModel::failure() const {
+  absl::MutexLock lock(&mu_);
+  return failure_;
 }
 
 bool ServedModel::is_configured() const {
@@ -78,7 +100,9 @@ bool ServedModel::Sync(const Interrupted& interrupted) {
   std::set<int64_t> visited;
   std::set<int64_t> kept;
   bool is_changing = false;
+  absl::Status failure;
   if (config) {
+    bool has_any = false;
     const serving::VersionPolicy& policy = config->model_version_policy();
     const bool takes_all = policy.has_all() || policy.has_specific();
     for (const auto& [number, folder] : Candidates(*config)) {
@@ -86,10 +110,16 @@ bool ServedModel::Sync(const Interrupted& interrupted) {
       visited.insert(number);
       is_changing |= Refresh(number, folder, interrupted);
       if (Available(number) != nullptr) kept.insert(number);
+      const absl::Status& error = watches_[number].error;
+      failure.Update(Annotate(error, absl::StrCat("version ", number)));
+      has_any |= error.ok();
     }
+    if (has_any && !policy.has_specific()) failure = absl::OkStatus();
   }
   if (!config || !kept.empty()) RetireAllBut(kept);
   ForgetAllBut(visited);
+  absl::MutexLock lock(&mu_);
+  failure_ = std::move(failure);
   return is_changing;
 }
 
@@ -131,6 +161,7 @@ bool ServedModel::Refresh(int64_t number, const std::string& folder,
   // A vocabulary that was cut short loads without an error, and only its growth gives it away.
   std::shared_ptr<const Servable> old = Available(number);
   if (old != nullptr && old->folder() == folder && stamp.asset_bytes <= watch.loaded_asset_bytes) {
+    watch.error = absl::OkStatus();
     return false;
   }
   // The files' clock may be another machine's, so their own times only ever shorten the wait.
@@ -150,6 +181,7 @@ bool ServedModel::Refresh(int64_t number, const std::string& folder,
     return true;
   }
   context_.metrics.RecordLoad(name_, loaded.status().code());
+  watch.error = loaded.status();
   if (!loaded.ok()) {
     ++watch.failures;
     watch.failed_at = absl::Now();
@@ -162,6 +194,7 @@ bool ServedModel::Refresh(int64_t number, const std::string& folder,
   {
     absl::MutexLock lock(&mu_);
     versions_[number] = {.state = Status::AVAILABLE, .servable = *std::move(loaded)};
+    MoveLabels();
   }
   Log(Severity::kInfo, "loaded",
       {{"model", name_},
@@ -173,6 +206,8 @@ bool ServedModel::Refresh(int64_t number, const std::string& folder,
 
 absl::StatusOr<std::shared_ptr<const Servable>> ServedModel::Load(
     int64_t number, const std::string& folder, const Interrupted& interrupted) const {
+  KILN_RETURN_IF_ERROR(
+      CheckOutOfReach(context_.engine, "the folder", folder));  // It may be a link.
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Servable> loaded,
                         Servable::Load(context_, name_, number, folder, interrupted));
   const std::shared_ptr<const Servable> servable(loaded.release(), DeleteAndTrim);
@@ -193,6 +228,10 @@ void ServedModel::RetireAllBut(const std::set<int64_t>& kept) {
     absl::MutexLock lock(&mu_);
     for (auto& [number, version] : versions_) {
       if (version.servable == nullptr || kept.contains(number)) continue;
+      // A label is still waiting to move on from it.
+      if (std::ranges::count(std::views::values(labels_), number) > 0 &&
+          !IsLabelled(config_, number))
+        continue;
       retired[number] = version.servable;
       version = {.state = Status::END, .retired = version.servable};
     }
@@ -229,10 +268,10 @@ absl::StatusOr<std::shared_ptr<const Servable>> ServedModel::Find(
   if (spec.has_version()) number = spec.version().value();
   if (const std::string& label = spec.version_label(); spec.has_version_label()) {
     absl::ReaderMutexLock lock(&mu_);
-    if (!config_ || !config_->version_labels().contains(label)) {
+    if (!labels_.contains(label)) {
       return Invalid("Unrecognized servable version label: %s", label);
     }
-    number = config_->version_labels().at(label);
+    number = labels_.at(label);
   }
   if (std::shared_ptr<const Servable> servable = Available(number)) return servable;
   return NoServable(name_, number);

@@ -34,7 +34,8 @@ class ServedModel {
   ServedModel(const ServingContext& context, std::string name)
       : context_(context), name_(std::move(name)) {}
 
-  // Labels change at once, and versions at the next Sync. Without a config, it is to serve none.
+  // Versions change at the next Sync, and a label as soon as its new version is available. Without
+  // a config, it is to serve none.
   void Configure(std::optional<serving::ModelConfig> config) ABSL_LOCKS_EXCLUDED(mu_);
   bool is_configured() const ABSL_LOCKS_EXCLUDED(mu_);
 
@@ -48,6 +49,8 @@ class ServedModel {
   std::vector<VersionStatus> versions() const ABSL_LOCKS_EXCLUDED(mu_);  // Highest first.
   // Why the last Sync found no version to load, if it found none.
   absl::Status trouble() const ABSL_LOCKS_EXCLUDED(mu_);
+  // Why it could load none of those that it found, or not one that the policy names.
+  absl::Status failure() const ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   struct Version {
@@ -62,6 +65,7 @@ class ServedModel {
     absl::Time stamped_at;
     int failures = 0;  // Since the stamp changed.
     absl::Time failed_at;
+    absl::Status error;
     int64_t loaded_asset_bytes = 0;
   };
 
@@ -70,6 +74,7 @@ class ServedModel {
   bool Refresh(int64_t number, const std::string& folder, const Interrupted& interrupted);
   absl::StatusOr<std::shared_ptr<const Servable>> Load(int64_t number, const std::string& folder,
                                                        const Interrupted& interrupted) const;
+  void MoveLabels() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void Report(int64_t number, State state, absl::Status error = {}) ABSL_LOCKS_EXCLUDED(mu_);
   void RetireAllBut(const std::set<int64_t>& kept) ABSL_LOCKS_EXCLUDED(mu_);
   void ForgetAllBut(const std::set<int64_t>& visited) ABSL_LOCKS_EXCLUDED(mu_);
@@ -84,7 +89,9 @@ class ServedModel {
   mutable absl::Mutex mu_;
   std::optional<serving::ModelConfig> config_ ABSL_GUARDED_BY(mu_);
   std::map<int64_t, Version, std::greater<>> versions_ ABSL_GUARDED_BY(mu_);
+  std::map<std::string, int64_t> labels_ ABSL_GUARDED_BY(mu_);
   absl::Status trouble_ ABSL_GUARDED_BY(mu_);
+  absl::Status failure_ ABSL_GUARDED_BY(mu_);
 };
 
 // NOT_FOUND, in TensorFlow Serving's words.

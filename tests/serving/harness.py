@@ -50,10 +50,10 @@ def curl(url, body=None, *flags):
 
 
 class Daemon:
-    def __init__(self, *flags, name="kilnd", listen="127.0.0.1:0", environment=()):
+    def __init__(self, *flags, name="kilnd", listen="127.0.0.1:0", environment=(), cache=False):
         ports = ["--listen", listen, "--http", "127.0.0.1:0"] if listen else []
         self.process = subprocess.Popen(
-            [name, "--no-cache", *ports, *map(str, flags)],
+            [name, *([] if cache else ["--no-cache"]), *ports, *map(str, flags)],
             executable=KILND,
             stderr=subprocess.PIPE,
             text=True,

@@ -145,6 +145,8 @@ def test_tokens_change_without_a_restart(serve, tokens):
     tokens.write_text(f"run {WRONG}")
     wait_until(lambda: status(WRONG) == 200)
     assert status(TOKENS["run"]) == 401
+    tokens.write_text(f"# run {WRONG}")
+    wait_until(lambda: status(WRONG) == 401)
 
 
 def test_an_open_network_gets_only_models(serve, tokens):
@@ -171,6 +173,16 @@ def test_graphs_cannot_be_given_the_files_of_models_or_secrets(launch, tokens, t
         daemon = launch(flag, "--allow-files", tmp_path)
         assert daemon.exit_status() == 1
         assert "under a folder given to --allow-files" in daemon.log
+    daemon = launch(f"--model_base_path={tmp_path}/m", "--allow-files", tmp_path / "m/1")
+    assert daemon.exit_status() == 1
+
+
+def test_graphs_cannot_write_machine_code(launch, tmp_path):
+    flags = ["--cache-dir", tmp_path / "cache", "--allow-files", tmp_path]
+    daemon = launch(*flags, cache=True).started()
+    assert run_python(daemon) == 8
+    assert "the cache of machine code is off" in daemon.log
+    assert not (tmp_path / "cache").exists()
 
 
 @pytest.fixture(scope="module")

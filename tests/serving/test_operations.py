@@ -104,6 +104,16 @@ def test_a_stalled_upload_is_dropped(serve):
         assert connection.recv(1000) == b""
 
 
+def test_a_stranger_cannot_hold_a_connection(serve):
+    daemon = serve("--max-stall-seconds=1")
+    assert daemon.curl("/livez").headers["connection"] == "close"
+    address = ("127.0.0.1", int(daemon.url.rsplit(":")[2]))
+    with socket.create_connection(address, timeout=120) as connection:
+        connection.sendall(b"GET /livez HTTP/1.1\r\nName: ")
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: connection.sendall(b"a"))
+
+
 def test_sigterm_drains(serve):
     daemon = serve()
     assert [daemon.curl(path).status for path in ("/livez", "/readyz")] == [200, 200]
@@ -143,7 +153,7 @@ def test_metrics_keep_their_names_and_take_no_clients_text(serve, tmp_path):
         ':tensorflow:serving:request_count{model_name="m",status="OK"}': 2,
         ':tensorflow:serving:request_count{model_name="m",status="INVALID_ARGUMENT"}': 1,
         ':tensorflow:serving:request_count{model_name="(unknown)",status="NOT_FOUND"}': 1,
-        ':tensorflow:serving:request_latency_count'
+        ":tensorflow:serving:request_latency_count"
         '{API="predict",entrypoint="REST",model_name="m"}': 2,
         'kiln_model_requests_total{code="OK",method="RestPredict",model="m"}': 2,
         'kiln_model_batch_requests_sum{device="/device:CPU:0",model="m"}': 2,

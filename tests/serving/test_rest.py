@@ -191,6 +191,10 @@ def test_bodies_as_clients_send_them(daemon):
     assert daemon.predict(body, "m", "-H", "Content-Encoding: gzip").fails(400, "gzip")
 
 
+def test_a_zero_byte_does_not_end_a_body(daemon):
+    assert daemon.predict(b'{"inputs": 1}\0more').fails(400, "zero byte")
+
+
 def test_a_long_body(daemon):
     values = [math.ldexp(i, -7) for i in range(200_000)]
     outputs = daemon.predict({"inputs": values}, "m/versions/7").json["outputs"]

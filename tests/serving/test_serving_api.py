@@ -288,10 +288,10 @@ def test_status_and_reload(launch, root, tmp_path):
     request = reload(("n", root / "m", "model_version_policy { specific { versions: 1 } }"))
     assert daemon.admin.HandleReloadConfigRequest(request).status.error_code == 0
     assert (states("m"), states("n")) == ({2: state.END}, {1: state.AVAILABLE})
-    assert (
-        "version 1"
-        in refusal(daemon.admin.HandleReloadConfigRequest, reload(("broken", tmp_path)))[1]
-    )
+    for name in ("another", "n"):
+        request = reload((name, tmp_path))
+        assert "version 1" in refusal(daemon.admin.HandleReloadConfigRequest, request)[1]
+        assert states("n") == {1: state.AVAILABLE}
 
 
 def test_a_reply_tells_its_times(daemon):

@@ -98,7 +98,7 @@ def test_the_config_file_is_polled(launch, base, tmp_path):
     wait_until(lambda: "model_verison_policy" in daemon.log)
     assert daemon.available() == {2, 3}
 
-    policy = 'model_version_policy { specific { versions: [1, 2] } }'
+    policy = "model_version_policy { specific { versions: [1, 2] } }"
     policy += ' version_labels { key: "a" value: 2 }'
     file.write_text(config(("m", base, policy), ("other", base)))
     wait_until(lambda: daemon.available() == {1, 2} and daemon.available("other"))
@@ -107,6 +107,27 @@ def test_the_config_file_is_polled(launch, base, tmp_path):
     file.write_text(config(("other", base)))
     wait_until(lambda: set(daemon.states().values()) == {"END"})
     assert daemon.predict({"inputs": 1}).status == 404
+
+
+def test_a_label_moves_only_to_a_version_that_has_loaded(launch, base, tmp_path):
+    def label(number):
+        policy = f"model_version_policy {{ specific {{ versions: [{number}, 3] }} }}"
+        file.write_text(
+            config(("m", base, policy, f'version_labels {{ key: "a" value: {number} }}'))
+        )
+
+    file = tmp_path / "config"
+    label(1)
+    publish(base, 3, scale(4))
+    broken = publish(base, 2, "nonsense")
+    flags = [f"--model_config_file={file}", "--model_config_file_poll_wait_seconds=1"]
+    daemon = launch(*flags, "--allow_version_labels_for_unavailable_models").started()
+    label(2)
+    wait_until(lambda: daemon.states().get(2) == "END")
+    assert factor(daemon, "m/labels/a") == 2
+    (broken / "saved_model.pbtxt").write_text(scale(3))
+    wait_until(lambda: daemon.available() == {2, 3})
+    assert factor(daemon, "m/labels/a") == 3
 
 
 def test_a_start_waits_for_a_first_version(launch, tmp_path):
@@ -143,7 +164,7 @@ def test_a_bad_start_says_why(launch, base, tmp_path, text, cause):
 
 def test_flags_with_no_meaning_warn_once(serve):
     flags = ["--tensorflow_intra_op_parallelism=4", "--tensorflow_intra_op_parallelism=2"]
-    flags += ["--enable_profiler", "--from_a_later_release=1", "--ssl_config_file="]
+    flags += ["--enable_profiler", "--from_a_later_release", "1", "--ssl_config_file="]
     daemon = serve(*flags, "--enable_batching=false", name="tensorflow_model_server")
     for flag in (
         "--tensorflow_intra_op_parallelism",
@@ -154,7 +175,7 @@ def test_flags_with_no_meaning_warn_once(serve):
     assert factor(daemon) == 2
 
 
-@pytest.mark.parametrize("flag", ["--token=file", "--use_alts_credentials"])
+@pytest.mark.parametrize("flag", ["--token=file", "--tls_cert=file", "--use_alts_credentials"])
 def test_flags_that_would_leave_it_open_are_refused(launch, base, flag):
     daemon = launch(f"--model_base_path={base}", flag, name="tensorflow_model_server")
     assert daemon.exit_status() == 1

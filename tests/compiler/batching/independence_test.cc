@@ -136,6 +136,24 @@ TEST(IndependenceTest, IgnoresAssertionsOnTheWholeBatch) {
             "independent");
 }
 
+TEST(IndependenceTest, CanRefuseAssertionsThatOtherRowsCouldSatisfy) {
+  const auto verdict = [](const std::string& reduction) {
+    auto graph = GraphFromText(R"(
+    x = Placeholder()
+    zero = 0
+    each = Less(zero, x)
+    fine = )" + reduction + R"((each, zero)
+    check = Assert(fine, x)
+    y = Identity(x, ^check))");
+    Cut cut = FindCut(*graph, {"x"}, {"y"}, {}).value();
+    const CutGraph expanded = Expand(std::move(graph), std::move(cut)).value();
+    return ShowRowsIndependent(*expanded.graph, expanded.cut, {{DType::kI32}},
+                               BatchChecks::kRefuse);
+  };
+  EXPECT_TRUE(verdict("All").ok());
+  EXPECT_THAT(std::string(verdict("Any").message()), HasSubstr("depends on the whole batch"));
+}
+
 TEST(IndependenceTest, RefusesWritesEvenIfNoFetchReadsThem) {
   EXPECT_THAT(Verdict(R"(
     v = VarHandleOp()
