@@ -11,6 +11,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -85,6 +86,7 @@ def overload(workload: Workload, folder: Path, args: argparse.Namespace) -> Verd
             peaks.append(max(each.rate_within(DEADLINE_MS) for each in tries))
             flags = [f"--rps={3 * max(peaks) / clients}", "--max-concurrent-streams=1000", deadline]
             loads.append(server.load(clients, 2 * args.seconds, *flags))
+            time.sleep(1)  # For what is left in the sockets.
         server.check_answer()
     best = max(loads, key=lambda each: each.rate_within(DEADLINE_MS))
     peak, useful = max(peaks), best.rate_within(DEADLINE_MS)

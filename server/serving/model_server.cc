@@ -168,7 +168,7 @@ bool ModelServer::SyncWith(const ServedModel::Interrupted& interrupted) {
 
 absl::Status ModelServer::FirstFailure(const serving::ModelServerConfig& config) const {
   for (const auto& [name, model] : models()) {
-    if (Lists(config, name)) KILN_RETURN_IF_ERROR(Annotate(model->failure(), "model " + name));
+    if (Lists(config, name)) KILN_RETURN_IF_ERROR(model->failure());
   }
   return absl::OkStatus();
 }

@@ -111,7 +111,7 @@ bool ServedModel::Sync(const Interrupted& interrupted) {
       is_changing |= Refresh(number, folder, interrupted);
       if (Available(number) != nullptr) kept.insert(number);
       const absl::Status& error = watches_[number].error;
-      failure.Update(Annotate(error, absl::StrCat("version ", number)));
+      failure.Update(Annotate(error, absl::StrCat("model ", name_, ", version ", number)));
       has_any |= error.ok();
     }
     if (has_any && !policy.has_specific()) failure = absl::OkStatus();
