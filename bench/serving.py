@@ -84,15 +84,19 @@ def overload(workload: Workload, folder: Path, args: argparse.Namespace) -> Verd
         for _ in range(args.rounds):
             tries = (server.load(count, args.seconds, deadline) for count in (4, 16, 64))
             peaks.append(max(each.rate_within(DEADLINE_MS) for each in tries))
-            flags = [f"--rps={3 * max(peaks) / clients}", "--max-concurrent-streams=1000", deadline]
+            flags = [
+                f"--rps={args.times * max(peaks) / clients}",
+                "--max-concurrent-streams=1000",
+                deadline,
+            ]
             loads.append(server.load(clients, 2 * args.seconds, *flags))
             time.sleep(1)  # For what is left in the sockets.
         server.check_answer()
     best = max(loads, key=lambda each: each.rate_within(DEADLINE_MS))
-    peak, useful = max(peaks), best.rate_within(DEADLINE_MS)
+    peak, useful = max(peaks), max(0, best.rate_within(DEADLINE_MS))
     offered = best.codes.total() / best.seconds / peak
     text = f"at {offered:.1f}x its peak of {peak:,.0f}/s, {useful / peak:.0%} of that is useful"
-    yield text, offered > 2.7 and useful > 0.9 * peak
+    yield text, offered > 0.9 * args.times and useful > 0.9 * peak
 
 
 ROWS = {"swaps": swaps, "batching": batching, "overload": overload}
@@ -110,6 +114,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=3, help="the sides take this many turns")
     parser.add_argument("--seconds", type=float, default=3.0, help="of each turn")
+    parser.add_argument("--times", type=float, default=3.0, help="the overload, over the peak")
     parser.set_defaults(workloads=HERE / "models.py")
     return parser.parse_args()
 

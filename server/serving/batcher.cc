@@ -23,7 +23,14 @@ namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(50);  // For a waiter's cancellation.
 constexpr absl::Duration kBatchWarmUpTime = absl::Seconds(1);
-constexpr double kNewRunWeight = 0.125;
+constexpr double kCaution = 1.5;  // Times an estimate, before it is held against a deadline.
+
+// One run that is far slower than most must not get the next requests refused.
+void AddToAverage(absl::Duration sample, absl::Duration& average) {
+  constexpr double kWeight = 0.125;
+  if (average == absl::ZeroDuration()) average = sample;
+  average += (std::min(sample, 2 * average) - average) * kWeight;
+}
 
 std::shared_ptr<const absl::Status> Unmergeable(absl::string_view why) {
   return std::make_shared<absl::Status>(absl::FailedPreconditionError(why));
@@ -131,7 +138,7 @@ Batcher::Outputs Batcher::Run(absl::Span<const Tensor> feeds, Request& request) 
 
   absl::MutexLock lock(&mu_);
   latest_kind_ = std::move(kind);
-  KILN_RETURN_IF_ERROR(Admit(request));
+  KILN_RETURN_IF_ERROR(Admit(ticket));
   crowd_ = std::max(crowd_, ++present_);
   queue_.push_back(&ticket);
   queued_rows_ += ticket.rows;
@@ -141,11 +148,15 @@ Batcher::Outputs Batcher::Run(absl::Span<const Tensor> feeds, Request& request) 
 }
 
 // Under overload, a queue that takes all comers answers each just after its client has given up.
-absl::Status Batcher::Admit(const Request& request) const {
+absl::Status Batcher::Admit(const Ticket& ticket) const {
+  const Request& request = ticket.request;
   if (!free_seats_.empty() || request.deadline == absl::InfiniteFuture()) return absl::OkStatus();
-  constexpr double kCaution = 1.5;
-  const double at_once = run_requests_ * static_cast<double>(setup_.seats.size());
-  const absl::Duration needed = run_time_ * (static_cast<double>(queue_.size()) / at_once + 2);
+  // All seats share the work ahead of it, but one runs all of its own batch.
+  const int64_t mates =
+      ticket.kind != nullptr ? std::min(std::ssize(queue_), setup_.options.max_rows) : 0;
+  const double ahead =
+      static_cast<double>(present_ - mates) / static_cast<double>(setup_.seats.size());
+  const absl::Duration needed = request_time_ * (ahead + static_cast<double>(mates) + 1);
   // With nobody waiting, a refusal could leave a core idle.
   if (queue_.empty() || absl::Now() + needed * kCaution < request.deadline) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrFormat(
@@ -198,12 +209,16 @@ Batcher::Batch Batcher::TakeBatch() {
   const Kind kind = queue_.front()->kind;
   Batch batch;
   int64_t rows = 0;
+  const absl::Time now = absl::Now();
+  absl::Time deadline = absl::InfiniteFuture();  // The earliest in the batch.
   for (auto next = queue_.begin(); next != queue_.end() && (batch.empty() || kind != nullptr);) {
     Ticket* ticket = *next;
     if (ticket->kind != kind || rows + ticket->rows > setup_.options.max_rows) {
       ++next;
       continue;
     }
+    if (now + request_time_ * kCaution * (std::ssize(batch) + 1) > deadline) break;
+    deadline = std::min(deadline, ticket->request.deadline);
     next = queue_.erase(next);
     rows += ticket->rows;
     ticket->state = Ticket::kRunning;
@@ -226,11 +241,12 @@ void Batcher::Lead() {
   mu_.Lock();
 
   free_seats_.push_back(device);
-  const double weight = run_time_ == absl::ZeroDuration() ? 1 : kNewRunWeight;
-  // One request that is far slower than most must not get the next ones refused.
-  const absl::Duration took = times.queue + times.run;
-  run_time_ += ((weight == 1 ? took : std::min(took, 2 * run_time_)) - run_time_) * weight;
-  run_requests_ += (static_cast<double>(batch.size()) - run_requests_) * weight;
+  // A run that was cut short tells only how long one takes at least.
+  if (const absl::Duration took = times.queue + times.run;
+      (is_answered && batch[0]->outputs.ok()) || took / std::ssize(batch) > request_time_) {
+    AddToAverage(took, run_time_);
+    AddToAverage(took / std::ssize(batch), request_time_);
+  }
   const auto ahead = queue_.begin();
   for (Ticket* ticket : batch) {
     ticket->request.times += times;

@@ -55,7 +55,7 @@ class Batcher {
   Outputs WarmUp(absl::Span<const Tensor> feeds, const Kind& kind, const Request& request);
   int64_t PaddedSize(int64_t rows) const;
 
-  absl::Status Admit(const Request& request) const ABSL_SHARED_LOCKS_REQUIRED(mu_);
+  absl::Status Admit(const Ticket& ticket) const ABSL_SHARED_LOCKS_REQUIRED(mu_);
   void Await(Ticket& ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Time StartTime() const ABSL_SHARED_LOCKS_REQUIRED(mu_);
   void WakeFirst() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -77,7 +77,7 @@ class Batcher {
   int crowd_ ABSL_GUARDED_BY(mu_) = 0;                // How many there have lately been at once.
   // Moving averages over runs.
   absl::Duration run_time_ ABSL_GUARDED_BY(mu_);
-  double run_requests_ ABSL_GUARDED_BY(mu_) = 1;
+  absl::Duration request_time_ ABSL_GUARDED_BY(mu_);  // Each request's share.
   Kind latest_kind_ ABSL_GUARDED_BY(mu_);
   std::optional<std::vector<Tensor>> sample_ ABSL_GUARDED_BY(mu_);
 };
