@@ -90,7 +90,7 @@ def overload(workload: Workload, folder: Path, args: argparse.Namespace) -> Verd
                 deadline,
             ]
             loads.append(server.load(clients, 2 * args.seconds, *flags))
-            time.sleep(1)  # For what is left in the sockets.
+            time.sleep(args.seconds)  # For the calls that gRPC still holds.
         server.check_answer()
     best = max(loads, key=lambda each: each.rate_within(DEADLINE_MS))
     peak, useful = max(peaks), max(0, best.rate_within(DEADLINE_MS))

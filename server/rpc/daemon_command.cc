@@ -1,6 +1,5 @@
 #include "server/rpc/daemon_command.h"
 
-#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "base/file_access.h"
+#include "base/heap.h"
 #include "base/status.h"
 #include "server/gate/log.h"
 #include "server/gate/reach.h"
@@ -41,13 +41,6 @@ void StopAtEndOfInput() {
     for (char ignored = 0; read(STDIN_FILENO, &ignored, 1) > 0;) continue;
     kill(getpid(), SIGTERM);
   }).detach();
-}
-
-// By default, the memory of each large message goes back to the kernel, and faulting it in again
-// for the next costs more than the copies do.
-void KeepFreedMemory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that glibc takes.
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
 // Whoever could write an entry of the cache could have the daemon run any code.

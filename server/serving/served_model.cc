@@ -1,12 +1,11 @@
 #include "server/serving/served_model.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/heap.h"
 #include "base/status.h"
 #include "server/gate/errors.h"
 #include "server/gate/log.h"
@@ -21,10 +20,9 @@ using Status = serving::ModelVersionStatus;
 constexpr int kEndedVersionsToKeep = 100;
 constexpr absl::Duration kLongestUnload = absl::Seconds(1);
 
-// The heap would keep what a version leaves behind.
 void DeleteAndTrim(const Servable* servable) {
+  const LeanHeap lean;
   delete servable;
-  malloc_trim(0);
 }
 
 // Waits for its last requests, so that none of them pays for its deletion.
@@ -208,6 +206,7 @@ absl::StatusOr<std::shared_ptr<const Servable>> ServedModel::Load(
     int64_t number, const std::string& folder, const Interrupted& interrupted) const {
   KILN_RETURN_IF_ERROR(
       CheckOutOfReach(context_.engine, "the folder", folder));  // It may be a link.
+  const LeanHeap lean;
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Servable> loaded,
                         Servable::Load(context_, name_, number, folder, interrupted));
   const std::shared_ptr<const Servable> servable(loaded.release(), DeleteAndTrim);
