@@ -12,8 +12,11 @@ function linkNodes({ nodes, kernels }) {
     node.inputs.forEach((input) => input.readers.push(node));
     byName.set(node.name, node);
   });
+  // The nodes of a loop's body are not drawn, and their time is the loop's.
+  const owner = (name) =>
+    byName.get(name) ?? byName.get(`${name}/_loop`) ?? (name.includes("/") && owner(name.slice(0, name.lastIndexOf("/"))));
   for (const kernel of kernels) {
-    kernel.members = kernel.nodes.map((name) => byName.get(name)).filter(Boolean);
+    kernel.members = [...new Set(kernel.nodes.map(owner).filter(Boolean))];
     for (const node of kernel.members) {
       node.kernels.push(kernel);
       node.ms += kernel.ms / kernel.members.length;
@@ -73,6 +76,12 @@ function finish(item, parent, items) {
   item.children.forEach((child) => finish(child, item, items));
   item.nodes = item.node ? [item.node] : item.children.flatMap((child) => child.nodes);
   item.ms = item.nodes.reduce((sum, node) => sum + node.ms, 0);
+}
+
+// The scope to start in: most models are one scope, between their inputs and outputs.
+function mainScope(scope) {
+  const [only, ...others] = scope.children.filter((child) => !child.node);
+  return only && !others.length && only.nodes.length > 0.8 * scope.nodes.length ? mainScope(only) : scope;
 }
 
 function ancestry(item) {

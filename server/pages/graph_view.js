@@ -140,7 +140,7 @@ function kernelTable(item) {
       html(
         "tr",
         { class: "kernel" },
-        html("td", {}, first?.leaf ? linkTo(first.leaf, shorten(first.name, 80)) : (kernel.nodes[0] ?? ""), others,
+        html("td", {}, first?.leaf ? linkTo(first.leaf, shorten(kernel.nodes[0], 80)) : (kernel.nodes[0] ?? ""), others,
           html("div", { class: "quiet" }, shorten(kernel.text, 100) + calls)),
         html("td", { class: "time" }, milliseconds(kernel.ms), html("div", { class: "quiet" }, share(kernel.ms))),
       ),
@@ -162,7 +162,7 @@ function describe(item) {
 }
 
 function show() {
-  const item = items[Number(location.hash.slice(1))] ?? items[0];
+  const item = items[location.hash.slice(1)] ?? mainScope(items[0]);
   const scope = item.node ? item.parent : item;
   const steps = ancestry(scope).map((each) => linkTo(each, shorten(each.label, 60)));
   byId("path").replaceChildren(...steps.flatMap((step) => [" › ", step]).slice(1));
