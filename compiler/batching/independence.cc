@@ -99,6 +99,7 @@ class RowWalker {
 
     if (node.op == "Assert" || node.op.starts_with("CheckNumerics")) {
       KILN_RETURN_IF_ERROR(MayDecideFailure(node, inputs[0]));
+      ++checks_seen_;
     }
 
     const auto mixed = std::ranges::find(inputs, kMixed, &RowValue::kind);
@@ -110,8 +111,10 @@ class RowWalker {
     return outputs;
   }
 
-  absl::Status MayDecideFailure(const OpNode& node, const RowValue& value) const {
-    if (checks_ == BatchChecks::kIgnore || !value.Is(kMixed) || value.is_all_rows) {
+  absl::Status MayDecideFailure(const OpNode& node, const RowValue& value,
+                                bool passes_if_true = true) const {
+    if (checks_ == BatchChecks::kIgnore || !value.Is(kMixed) ||
+        (value.is_all_rows && passes_if_true)) {
       return absl::OkStatus();
     }
     return Refusal(node,
@@ -140,7 +143,6 @@ class RowWalker {
                                    const RowValues& inputs) {
     const AttrReader attrs(op);
     const RowValue& choice = inputs[0];
-    KILN_RETURN_IF_ERROR(MayDecideFailure(node, choice));  // A branch may hold nothing but a check.
     std::vector<FunctionRef> branches = attrs.HasAttr("branches")
                                             ? attrs.Get<std::vector<FunctionRef>>("branches")
                                             : std::vector{attrs.Get<FunctionRef>("else_branch"),
@@ -150,8 +152,12 @@ class RowWalker {
     }
     RowValues outputs(op.outputs.size(), {.kind = kDead});
     for (const FunctionRef& branch : branches) {
+      const int64_t checks_before = checks_seen_;
       KILN_ASSIGN_OR_RETURN(const RowValues results,
                             Call(graph, node, branch, {inputs.begin() + 1, inputs.end()}));
+      if (checks_seen_ > checks_before) {
+        KILN_RETURN_IF_ERROR(MayDecideFailure(node, choice, &branch == &branches.front()));
+      }
       if (results.size() != outputs.size()) return Refusal(node, "its branches do not fit it");
       for (size_t i = 0; i < results.size(); ++i) outputs[i] = Either(node, outputs[i], results[i]);
     }
@@ -163,6 +169,7 @@ class RowWalker {
                                  const RowValues& inputs) {
     RowValues args(inputs.begin() + 1, inputs.end());
     const size_t carried = op.outputs.size();
+    const int64_t checks_before = checks_seen_;
     while (true) {
       KILN_ASSIGN_OR_RETURN(const RowValues results,
                             Call(graph, node, AttrReader(op).Get<FunctionRef>("turn"), args));
@@ -173,6 +180,10 @@ class RowWalker {
         args[i] = std::move(next);
       }
       if (!settled) continue;
+      if (checks_seen_ > checks_before) {
+        KILN_RETURN_IF_ERROR(MayDecideFailure(node, inputs[0], /*passes_if_true=*/false));
+        KILN_RETURN_IF_ERROR(MayDecideFailure(node, results[0], /*passes_if_true=*/false));
+      }
       args.resize(carried);
       return ChosenBy(node, inputs[0], ChosenBy(node, results[0], std::move(args)));
     }
@@ -199,6 +210,7 @@ class RowWalker {
   const BatchChecks checks_;
   int depth_ = 0;
   int64_t visits_ = 0;
+  int64_t checks_seen_ = 0;
   absl::Status unsteady_switch_;  // The first whose choice depends on the batch.
 };
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
-#include <algorithm>
-#include <limits>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text_file.h"
@@ -59,8 +60,9 @@ absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Read(const std::string& path) {
 
 absl::Status Tokens::Reload() {
   KILN_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path_));
+  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   absl::flat_hash_map<std::string, Role> roles;
-  for (int number = 0; absl::string_view line : absl::StrSplit(text, '\n')) {
+  for (int number = 0; absl::string_view line : absl::StrSplit(lines, '\n')) {
     KILN_RETURN_IF_ERROR(Annotate(AddLine(absl::StripAsciiWhitespace(line), roles),
                                   absl::StrCat(path_, ", line ", ++number)));
   }

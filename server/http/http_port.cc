@@ -163,6 +163,7 @@ class Port final : public HttpPort {
     if (*state == nullptr) return;
     delete static_cast<Exchange*>(std::exchange(*state, nullptr));
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, kIdleSeconds);
+    SocketOf(connection).CutOffAt(CutOffTime(absl::Now() + absl::Seconds(kIdleSeconds)));
     Port& port = *static_cast<Port*>(self);
     absl::MutexLock lock(&port.mu_);
     --port.exchanges_;

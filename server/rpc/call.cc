@@ -2,6 +2,7 @@
 
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -69,20 +70,24 @@ absl::string_view Call::Header(absl::string_view name) const {
 void Call::ReceiveOnly(std::function<void(Call&, const absl::Status&)> then) {
   // A slow upload is to hold no place, but a full queue need not wait for it.
   if (const auto trial = gate_.Enqueue(request_); !trial.ok()) return then(*this, trial.status());
-  {
-    absl::MutexLock lock(&mu_);
-    stalls_at_ = request_.arrival + StallLimit() * kReadAllowance;
-  }
-  const auto admit = [this, self = shared_from_this(), then = std::move(then)](bool ok) {
-    {
-      absl::MutexLock lock(&mu_);
-      stalls_at_ = absl::InfiniteFuture();
-    }
+  BeginRead(/*is_owed=*/true, [this, then = std::move(then)](bool ok) {
     absl::Status status = Check();
     if (status.ok()) status = ok ? Admit() : absl::CancelledError("the call has no request");
     then(*this, status);
+  });
+}
+
+void Call::BeginRead(bool is_owed, std::function<void(bool)> then) {
+  const auto set_clock = [this](absl::Time time) {
+    absl::MutexLock lock(&mu_);
+    read_stalls_at_ = time;
   };
-  stream_.Read(&received_, EventLoop::Tag(admit));
+  if (is_owed) set_clock(absl::Now() + StallLimit() * kReadAllowance);
+  const auto end = [self = shared_from_this(), set_clock, then = std::move(then)](bool ok) {
+    set_clock(absl::InfiniteFuture());
+    then(ok);
+  };
+  stream_.Read(&received_, EventLoop::Tag(end));
 }
 
 absl::Status Call::Admit() {
@@ -93,11 +98,11 @@ absl::Status Call::Admit() {
 
 absl::Status Call::ReadOnly(Message& message) { return Parse(received_, message); }
 
-absl::StatusOr<bool> Call::Read(Message& message) {
-  stream_.Read(&received_, EventLoop::Tag([this, self = shared_from_this()](bool ok) {
+absl::StatusOr<bool> Call::Read(Message& message, bool is_owed) {
+  BeginRead(is_owed, [this](bool ok) {
     absl::MutexLock lock(&mu_);
     has_read_ = ok;
-  }));
+  });
   mu_.LockWhen(
       absl::Condition(+[](std::optional<bool>* read) { return read->has_value(); }, &has_read_));
   const bool has_read = std::exchange(has_read_, std::nullopt).value_or(false);
@@ -132,7 +137,7 @@ void Call::BeginWrite(size_t bytes) {
   const auto is_free = +[](bool* is_writing) { return !*is_writing; };
   absl::MutexLock lock(&mu_, absl::Condition(is_free, &is_writing_));
   is_writing_ = true;
-  stalls_at_ = absl::Now() + StallLimit() + absl::Seconds(bytes / kSlowBytesPerSecond);
+  write_stalls_at_ = absl::Now() + StallLimit() + absl::Seconds(bytes / kSlowBytesPerSecond);
 }
 
 absl::Status Call::Send(const grpc::ByteBuffer& message) {
@@ -142,7 +147,7 @@ absl::Status Call::Send(const grpc::ByteBuffer& message) {
                   if (!ok) is_over_ = true;
                   absl::MutexLock lock(&mu_);
                   is_writing_ = false;
-                  stalls_at_ = absl::InfiniteFuture();
+                  write_stalls_at_ = absl::InfiniteFuture();
                 }));
   return was_over ? Check() : absl::OkStatus();
 }
@@ -164,7 +169,7 @@ void Call::Finish(const absl::Status& status) {
 
 void Call::CancelIfStalled() {
   absl::MutexLock lock(&mu_);
-  if (stalls_at_ < absl::Now()) context_.TryCancel();
+  if (std::min(read_stalls_at_, write_stalls_at_) < absl::Now()) context_.TryCancel();
 }
 
 absl::Status Call::Check() const {

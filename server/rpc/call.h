@@ -31,8 +31,9 @@ class Call : public std::enable_shared_from_this<Call> {
 
   // Parses the one message of a call that has only one.
   absl::Status ReadOnly(Message& message);
-  // Reads the next of a stream. False at its end, and an error if it was cut off.
-  absl::StatusOr<bool> Read(Message& message);
+  // Reads the next of a stream. False at its end, which a cancellation may look like until a moment
+  // later. A client that owes the message has only so long to send it.
+  absl::StatusOr<bool> Read(Message& message, bool is_owed = false);
 
   // Waits only for the message before. A long cord is not copied, so a tensor goes from its own
   // memory to the socket.
@@ -62,6 +63,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
  private:
   absl::Status Admit();
+  void BeginRead(bool is_owed, std::function<void(bool)> then) ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status Send(const grpc::ByteBuffer& message) ABSL_LOCKS_EXCLUDED(mu_);
   // Waits for the write in progress, and starts the clock on one of `bytes`.
   void BeginWrite(size_t bytes) ABSL_LOCKS_EXCLUDED(mu_);
@@ -79,7 +81,8 @@ class Call : public std::enable_shared_from_this<Call> {
   absl::Mutex mu_;
   bool is_writing_ ABSL_GUARDED_BY(mu_) = false;
   std::optional<bool> has_read_ ABSL_GUARDED_BY(mu_);
-  absl::Time stalls_at_ ABSL_GUARDED_BY(mu_) = absl::InfiniteFuture();
+  absl::Time read_stalls_at_ ABSL_GUARDED_BY(mu_) = absl::InfiniteFuture();
+  absl::Time write_stalls_at_ ABSL_GUARDED_BY(mu_) = absl::InfiniteFuture();
 };
 
 }  // namespace kiln

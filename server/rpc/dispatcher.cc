@@ -63,14 +63,19 @@ void Dispatcher::Dispatch(Call& call) {
 absl::Status Dispatcher::Screen(Call& call, const Rpc* rpc) {
   if (rpc == nullptr) return absl::UnimplementedError("there is no method " + call.path());
   KILN_RETURN_IF_ERROR(gate_.Authorize(rpc->method, BearerToken(call.Header("authorization"))));
-  if (InProgress() <= LimitOf(Limit::kCalls)) return absl::OkStatus();
+  if (++admitted_ <= LimitOf(Limit::kCalls)) return absl::OkStatus();
+  --admitted_;
   return OverLimit(Limit::kCalls, "the number of calls");
 }
 
 void Dispatcher::Handle(Call& call, const Rpc& rpc, absl::Status status) {
-  if (status.ok() && loop_.RunLong([&] { call.Finish(rpc.handler(call)); })) return;
+  const auto finish = [&](const absl::Status& outcome) {
+    --admitted_;  // First, since its client may call again as soon as it has the status.
+    call.Finish(outcome);
+  };
+  if (status.ok() && loop_.RunLong([&] { finish(rpc.handler(call)); })) return;
   status.Update(absl::ResourceExhaustedError("the system allows no more threads"));
-  call.Finish(status);
+  finish(status);
 }
 
 void Dispatcher::CancelStalled() {

@@ -38,6 +38,7 @@ class Dispatcher {
   absl::Mutex mu_;
   std::list<std::weak_ptr<Call>> calls_ ABSL_GUARDED_BY(mu_);  // With those yet to come.
   std::atomic<int64_t> awaited_ = 0;                           // How many of those there are.
+  std::atomic<int64_t> admitted_ = 0;  // Past the gate, and not yet answered.
   EventLoop loop_;
   // gRPC would wait for ever on a stalled client, with the message's memory.
   Ticker ticker_{absl::Milliseconds(500), [this] { CancelStalled(); }};

@@ -20,7 +20,7 @@ constexpr Method ForGraphs(const char* name, MethodTraits traits = kPlain) {
 absl::Status RegisterGraph(GraphStore& store, Call& call) {
   const auto next_piece = [&](std::string& piece) {
     v1::RegisterGraphRequest request;
-    absl::StatusOr<bool> more = call.Read(request);
+    absl::StatusOr<bool> more = call.Read(request, /*is_owed=*/true);
     piece = std::move(*request.mutable_graph_def());
     return more;
   };
@@ -43,7 +43,7 @@ absl::Status Pipeline(GraphStore& store, Gate& gate, Call& call) {
       call.request().interrupted);
   while (true) {
     v1::PipelineRequest request;
-    const absl::StatusOr<bool> more = call.Read(request);
+    const absl::StatusOr<bool> more = call.Read(request, pipeline.awaits_content());
     if (!more.ok()) pipeline.CancelAll();
     if (!more.value_or(false)) return more.status();
     KILN_RETURN_IF_ERROR(pipeline.Handle(std::move(request)));

@@ -1,6 +1,7 @@
 #include "server/rpc/run_pipeline.h"
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include "base/status.h"
@@ -87,12 +88,24 @@ bool RunPipeline::HasRoom() const {
 }
 
 void RunPipeline::Enqueue(RunPtr run) {
-  absl::MutexLock lock(&mu_, absl::Condition(this, &RunPipeline::HasRoom));
-  waiting_bytes_ += run->feed_bytes();
-  waiting_.push_back(std::move(run));
+  {
+    absl::MutexLock lock(&mu_, absl::Condition(this, &RunPipeline::HasRoom));
+    if (HasWorker()) {
+      waiting_bytes_ += run->feed_bytes();
+      return waiting_.push_back(std::move(run));
+    }
+  }
+  End(*run, absl::ResourceExhaustedError("the system allows no more threads"));
+}
+
+// Starts another if there is work for it, and the system allows.
+bool RunPipeline::HasWorker() try {
   if (workers_.size() < std::min(unfinished_.size(), kMaxRunning)) {
     workers_.emplace_back(&RunPipeline::Work, this);
   }
+  return true;
+} catch (const std::system_error&) {
+  return !workers_.empty();
 }
 
 RunPipeline::RunPtr RunPipeline::Dequeue() {

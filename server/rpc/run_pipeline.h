@@ -33,6 +33,7 @@ class RunPipeline {
   // breach of the protocol, which cancels every run and should end the call.
   absl::Status Handle(v1::PipelineRequest&& request) ABSL_LOCKS_EXCLUDED(mu_);
   void CancelAll() ABSL_LOCKS_EXCLUDED(mu_);
+  bool awaits_content() const { return arriving_ != nullptr; }  // For the thread that calls Handle.
 
  private:
   using RunPtr = std::shared_ptr<StreamedRun>;
@@ -44,6 +45,7 @@ class RunPipeline {
   void Enqueue(RunPtr run) ABSL_LOCKS_EXCLUDED(mu_);
   RunPtr Dequeue() ABSL_LOCKS_EXCLUDED(mu_);  // Null once there will be no more.
   void Work();
+  bool HasWorker() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   absl::Status Execute(StreamedRun& run);
   void End(const StreamedRun& run, const absl::Status& status) ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status Send(const absl::Cord& response) ABSL_LOCKS_EXCLUDED(send_mu_);

@@ -213,12 +213,14 @@ Batcher::Batch Batcher::TakeBatch() {
   absl::Time deadline = absl::InfiniteFuture();  // The earliest in the batch.
   for (auto next = queue_.begin(); next != queue_.end() && (batch.empty() || kind != nullptr);) {
     Ticket* ticket = *next;
-    if (ticket->kind != kind || rows + ticket->rows > setup_.options.max_rows) {
+    const absl::Time earliest = std::min(deadline, ticket->request.deadline);
+    const bool is_timely =
+        batch.empty() || now + request_time_ * kCaution * (std::ssize(batch) + 1) <= earliest;
+    if (ticket->kind != kind || rows + ticket->rows > setup_.options.max_rows || !is_timely) {
       ++next;
       continue;
     }
-    if (now + request_time_ * kCaution * (std::ssize(batch) + 1) > deadline) break;
-    deadline = std::min(deadline, ticket->request.deadline);
+    deadline = earliest;
     next = queue_.erase(next);
     rows += ticket->rows;
     ticket->state = Ticket::kRunning;

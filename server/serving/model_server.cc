@@ -89,9 +89,19 @@ absl::Status ModelServer::Reload(const serving::ModelServerConfig& config) {
     if (!Lists(config, model.name())) *both.mutable_model_config_list()->add_config() = model;
   }
   Install(both);
-  const absl::Time deadline = absl::Now() + kCopyPatience;
-  while (Sync() && !is_stopping_ && absl::Now() < deadline) absl::SleepFor(kTick);
-  absl::Status failure = FirstFailure(config);
+  bool is_changing = Sync();
+  for (const absl::Time deadline = absl::Now() + kCopyPatience;
+       is_changing && absl::Now() < deadline;) {
+    absl::SleepFor(kTick);
+    is_changing = Sync();
+  }
+  absl::Status failure =
+      is_stopping_ ? absl::UnavailableError("the daemon is stopping") : FirstFailure(config);
+  for (const auto& [name, model] : models()) {
+    if (Lists(config, name) && model->trouble().ok() && !IsAvailable(*model)) {
+      failure.Update(absl::UnavailableError("the files of model " + name + " are still changing"));
+    }
+  }
   if (failure.ok()) config_ = config;
   Install(config_);
   Sync();

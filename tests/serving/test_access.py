@@ -96,7 +96,7 @@ def verdict(token, needed):
 @pytest.fixture
 def tokens(tmp_path):
     lines = [f"{role.upper()}\t{token}  # For {role}." for role, token in TOKENS.items()]
-    (tmp_path / "tokens").write_text("\ufeff# Ours.\r\n\r\n" + "\r\n".join(lines))
+    (tmp_path / "tokens").write_text("\ufeff# Ours.\r" + "\r\n".join(lines))
     return tmp_path / "tokens"
 
 

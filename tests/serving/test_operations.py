@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import graphkiln
+import grpc
 import numpy as np
 import pytest
 from harness import KILND, constant, node, placeholder, scale_graph, wait_until
@@ -90,6 +91,14 @@ def test_limits_on_graphs_name_their_flags(launch):
                 (graphkiln.ResourceExhaustedError, graphkiln.InvalidArgumentError), match=flag
             ):
                 client.run(graphkiln.Graph(graph), feeds, "y")
+
+
+def test_a_call_that_has_ended_leaves_room_for_the_next(launch):
+    with grpc.insecure_channel(
+        launch("--max-calls=1").started().address, [("grpc.enable_http_proxy", 0)]
+    ) as channel:
+        list_devices = channel.unary_unary("/tensorflow.MasterService/ListDevices")
+        assert all(list_devices(b"") for _ in range(500))
 
 
 def test_json_counts_towards_memory(serve):
