@@ -24,8 +24,8 @@ foreach(asset page.css graph.css graph_model.js graph_layout.js graph_view.js)
   file(READ pages/${asset} ${asset})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pages/${asset})
 endforeach()
-configure_file(pages/assets.cc.in ${PROJECT_BINARY_DIR}/generated/assets.cc @ONLY)
-target_sources(kiln_pages PRIVATE ${PROJECT_BINARY_DIR}/generated/assets.cc)
+configure_file(pages/assets.h.in generated/server/pages/assets.h @ONLY)
+target_include_directories(kiln_pages PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 pkg_check_modules(http_libraries REQUIRED IMPORTED_TARGET libmicrohttpd gnutls re2)
 kiln_library(kiln_http FOLDER http PUBLIC kiln_serving nlohmann_json::nlohmann_json

@@ -47,7 +47,8 @@ absl::StatusOr<std::string> TextOf(const json& value) {
 class TensorFiller {
  public:
   // The shape is that of the first of `items` and of its own first items, after `outer`.
-  static absl::StatusOr<Tensor> Read(absl::Span<const json* const> items, Dims outer, DType dtype) {
+  static absl::StatusOr<Tensor> Read(absl::Span<const json* const> items, const Dims& outer,
+                                     DType dtype) {
     if (!IsSupported(dtype) || IsHalf(dtype) || IsComplex(dtype)) {
       return absl::UnimplementedError(
           absl::StrCat("Conversion of JSON Value to ", Name(dtype), " is not supported"));

@@ -28,7 +28,7 @@ void Dispatcher::AcceptNext() {
   {
     absl::MutexLock lock(&mu_);
     const auto entry = calls_.emplace(calls_.end());
-    call.reset(new Call(gate_), [this, entry](Call* ended) {
+    call = std::shared_ptr<Call>(new Call(gate_), [this, entry](Call* ended) {
       delete ended;
       absl::MutexLock relock(&mu_);
       calls_.erase(entry);

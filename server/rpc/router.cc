@@ -6,7 +6,7 @@ namespace kiln {
 
 void Router::Add(absl::string_view name, Rpc rpc) {
   services_.emplace(name.substr(0, name.find('/')));
-  rpcs_.emplace(absl::StrCat("/", name), std::move(rpc));
+  rpcs_[absl::StrCat("/", name)] = std::move(rpc);
 }
 
 const Rpc* Router::Find(const std::string& path) const {
