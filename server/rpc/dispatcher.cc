@@ -8,6 +8,7 @@
 namespace kiln {
 namespace {
 
+constexpr int64_t kLingering = 32;
 constexpr Method kNoMethod{"NoMethod", Role::kNone};
 
 }  // namespace
@@ -63,7 +64,10 @@ void Dispatcher::Dispatch(Call& call) {
 absl::Status Dispatcher::Screen(Call& call, const Rpc* rpc) {
   if (rpc == nullptr) return absl::UnimplementedError("there is no method " + call.path());
   KILN_RETURN_IF_ERROR(gate_.Authorize(rpc->method, BearerToken(call.Header("authorization"))));
-  if (++admitted_ <= LimitOf(Limit::kCalls)) return absl::OkStatus();
+  // Calls whose answers are still on their way show that the loop is behind, but a few linger even
+  // when it is not.
+  if (std::max(++admitted_, InProgress() - kLingering) <= LimitOf(Limit::kCalls))
+    return absl::OkStatus();
   --admitted_;
   return OverLimit(Limit::kCalls, "the number of calls");
 }
