@@ -19,6 +19,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+EXPORTS = Path(tempfile.gettempdir()) / "graphkiln-bench"  # Every script shares them.
 LIBRARIES = ["tf", "tf_onednn", "xla", "tflite", "ort", "openvino"]
 RIVALS = {"kiln": LIBRARIES, "kilnd": ["tf_server"]}
 MODELS = [
@@ -60,9 +61,7 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="give graphkiln the disk cache of an earlier start",
     )
-    parser.add_argument(
-        "--exports", type=Path, default=Path(tempfile.gettempdir()) / "graphkiln-bench"
-    )
+    parser.add_argument("--exports", type=Path, default=EXPORTS)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=2.0)
     parser.add_argument("--rounds", type=int, default=1, help="engines take turns this many times")

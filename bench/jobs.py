@@ -23,7 +23,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from compare import HERE, TOLERANCE, exported
+from compare import EXPORTS, HERE, TOLERANCE, exported
 
 Command = list[str]
 
@@ -202,9 +202,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--bin", default="build/bin", help="the folder of kiln")
-    parser.add_argument(
-        "--exports", type=Path, default=Path(tempfile.gettempdir()) / "graphkiln-bench"
-    )
+    parser.add_argument("--exports", type=Path, default=EXPORTS)
     parser.add_argument("--rounds", type=int, default=3, help="the sides take this many turns")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of rows")
     parser.set_defaults(workloads=HERE / "models.py")

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from compare import HERE, exported
+from compare import EXPORTS, HERE, exported
 from load import Outcome, Server, Workload, serve
 
 Verdicts = Iterator[tuple[str, bool]]
@@ -109,9 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--model", default="mlp", help="a workload of models.py")
     parser.add_argument("--kilnd", type=Path, default=Path("build/bin/kilnd"))
-    parser.add_argument(
-        "--exports", type=Path, default=Path(tempfile.gettempdir()) / "graphkiln-bench"
-    )
+    parser.add_argument("--exports", type=Path, default=EXPORTS)
     parser.add_argument("--rounds", type=int, default=3, help="the sides take this many turns")
     parser.add_argument("--seconds", type=float, default=3.0, help="of each turn")
     parser.add_argument("--times", type=float, default=3.0, help="the overload, over the peak")

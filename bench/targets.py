@@ -18,7 +18,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from compare import FILES, HERE, LIBRARIES, MODELS, Row, exported
+from compare import EXPORTS, FILES, HERE, LIBRARIES, MODELS, Row, exported
 
 Results = dict[str, Any]  # As in the JSON file.
 Figures = dict[str, dict[str, Row]]  # Setting → model → engine → figure → value.
@@ -87,9 +87,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=2.0)
     parser.add_argument("--workloads", default=HERE / "models.py")
     parser.add_argument("--bin", default="build/bin", help="the folder of kiln and kilnd")
-    parser.add_argument(
-        "--exports", type=Path, default=Path(tempfile.gettempdir()) / "graphkiln-bench"
-    )
+    parser.add_argument("--exports", type=Path, default=EXPORTS)
     parser.add_argument("--json", type=Path, help="write every figure and verdict here")
     parser.add_argument("--reuse", type=Path, help="measure only what this earlier JSON lacks")
     parser.add_argument(

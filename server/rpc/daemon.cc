@@ -184,6 +184,5 @@ std::string Daemon::address() const { return parts_->grpc->address(); }
 std::string Daemon::http_address() const { return parts_->http.address; }
 std::string Daemon::metrics_address() const { return parts_->scrapes.address; }
 const Metrics& Daemon::metrics() const { return parts_->metrics; }
-ModelServer& Daemon::models() { return parts_->models; }
 
 }  // namespace kiln

@@ -17,8 +17,6 @@
 
 namespace kiln {
 
-class ModelServer;
-
 // Addresses are those of server/rpc/address.h, and an empty one is off. Port 0 takes any free one.
 struct DaemonOptions {
   std::string listen = "127.0.0.1:8470";  // gRPC.
@@ -64,7 +62,6 @@ class Daemon {
   std::string metrics_address() const;
 
   const Metrics& metrics() const;
-  ModelServer& models();
 
  private:
   struct Parts;

@@ -53,7 +53,7 @@ absl::Status Configure(const GrpcOptions& options, grpc::ServerBuilder& builder)
   }
   // With SO_REUSEPORT, a second daemon would start, and silently take half of the connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // Pings find the clients that have vanished, whose calls would hold their threads for ever.
+  // Pings find the clients that have vanished, whose calls would stay open for ever.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
   // Each call checks the size itself, to name the flag.

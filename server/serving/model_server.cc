@@ -33,11 +33,6 @@ absl::Time After(absl::Duration period) {
 
 }  // namespace
 
-void Encode(const absl::Status& status, serving::StatusProto& message) {
-  message.set_error_code(static_cast<serving::StatusProto::Code>(status.code()));
-  message.set_error_message(ErrorText(status));
-}
-
 ModelServer::ModelServer(Engine& engine, Metrics& metrics, ServingOptions options)
     : options_(std::move(options)), context_{engine, metrics, options_} {}
 
@@ -236,7 +231,9 @@ absl::Status ModelServer::GetStatus(const serving::ModelSpec& spec, Request& req
     Status& status = *response.add_model_version_status();
     status.set_version(version.number);
     status.set_state(version.state);
-    Encode(version.error, *status.mutable_status());
+    serving::StatusProto& error = *status.mutable_status();
+    error.set_error_code(static_cast<serving::StatusProto::Code>(version.error.code()));
+    error.set_error_message(ErrorText(version.error));
   }
   if (!response.model_version_status().empty()) return absl::OkStatus();
   return absl::NotFoundError(absl::StrCat(

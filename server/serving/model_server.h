@@ -30,8 +30,6 @@ class ModelServer {
   // Replaces the list of models, and returns once those that can be loaded are. If one fails to,
   // the earlier list is put back.
   absl::Status Reload(const serving::ModelServerConfig& config) ABSL_LOCKS_EXCLUDED(sync_mu_);
-  // Looks for changes now. Returns whether some version's files are still changing.
-  bool Sync() ABSL_LOCKS_EXCLUDED(sync_mu_);
   void StopLoading() { is_stopping_ = true; }
 
   // Notes the model in `request`, if it is one that is served.
@@ -56,6 +54,8 @@ class ModelServer {
   void Install(const serving::ModelServerConfig& config) ABSL_LOCKS_EXCLUDED(mu_);
   absl::Status Check(const serving::ModelServerConfig& config) const;
   absl::Status CheckAgainstPresent(const serving::ModelConfig& config) const;
+  // Looks for changes now. Returns whether some version's files are still changing.
+  bool Sync() ABSL_LOCKS_EXCLUDED(sync_mu_);
   bool SyncWith(const ServedModel::Interrupted& interrupted) ABSL_LOCKS_EXCLUDED(sync_mu_);
   absl::Status FirstFailure(const serving::ModelServerConfig& config) const;  // Of its models.
   void PollConfigFile();
@@ -79,7 +79,5 @@ class ModelServer {
   absl::Status config_error_;
   std::optional<Ticker> ticker_;
 };
-
-void Encode(const absl::Status& status, serving::StatusProto& message);
 
 }  // namespace kiln

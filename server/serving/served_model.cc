@@ -94,7 +94,10 @@ absl::Status ServedModel::trouble() const {
 
 bool ServedModel::Sync(const Interrupted& interrupted) {
   std::optional<serving::ModelConfig> config;
-  if (absl::MutexLock lock(&mu_); config_) config = config_;
+  {
+    absl::MutexLock lock(&mu_);
+    config = config_;
+  }
   std::set<int64_t> visited;
   std::set<int64_t> kept;
   bool is_changing = false;
