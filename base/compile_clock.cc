@@ -24,7 +24,7 @@ CompileClock::~CompileClock() {
 
 const CompileClock* CompileClock::Current() { return current; }
 
-absl::Status CompileClock::Check(const CompileClock* clock) {
+absl::Status CompileClock::CheckTimeAndMemory(const CompileClock* clock) {
   const absl::Duration limit = absl::Seconds(LimitOf(Limit::kCompileSeconds));
   if (clock == nullptr) return absl::OkStatus();
   if (absl::Now() - clock->start_ <= limit) return CheckFootprint();

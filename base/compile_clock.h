@@ -16,7 +16,7 @@ class CompileClock {
 
   static const CompileClock* Current();  // This thread's, or null.
   // RESOURCE_EXHAUSTED once `clock` has passed the limit, or memory is short. Any thread may ask.
-  static absl::Status Check(const CompileClock* clock = Current());
+  static absl::Status CheckTimeAndMemory(const CompileClock* clock = Current());
   // The time on all clocks that have ended on this thread.
   static absl::Duration ThreadTotal();
 

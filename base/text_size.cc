@@ -24,11 +24,11 @@ absl::Status CheckTextSize(double count, double bytes) {
   return CheckWithin(MaxTextBytes(), count, bytes);
 }
 
-absl::StatusOr<Tensor> OwnWithinLimit(const Tensor& tensor) {
+absl::StatusOr<Tensor> OwnWithinLimit(const Tensor& tensor, int64_t limit) {
   if (tensor.dtype() == DType::kString) {
     double bytes = 0;
     for (int64_t i = 0, size = tensor.size(); i < size; ++i) bytes += tensor.StringAt(i).size();
-    KILN_RETURN_IF_ERROR(CheckWithin(MaxAllocationBytes(), tensor.size(), bytes));
+    KILN_RETURN_IF_ERROR(CheckWithin(limit, tensor.size(), bytes));
   }
   return tensor.OwningElements();
 }

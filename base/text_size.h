@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
+#include "base/memory.h"
 
 namespace kiln {
 
@@ -18,7 +19,8 @@ int64_t MaxTextBytes();
 // Fails unless `count` strings of `bytes` bytes in all are within that, and fit in memory.
 absl::Status CheckTextSize(double count, double bytes);
 
-// Tensor::OwningElements, if the copies are within Limit::kTensorBytes and fit in memory.
-absl::StatusOr<Tensor> OwnWithinLimit(const Tensor& tensor);
+// Tensor::OwningElements, if the copies are within `limit` and fit in memory. Ops that make strings
+// pass MaxTextBytes(); those that only move them are bound like any tensor.
+absl::StatusOr<Tensor> OwnWithinLimit(const Tensor& tensor, int64_t limit = MaxAllocationBytes());
 
 }  // namespace kiln

@@ -186,7 +186,7 @@ class MapOutputs {
         CopyElements(*padding, 0, 1, dense, example * width + i);
       }
     }
-    return OwnWithinLimit(dense);
+    return OwnWithinLimit(dense, MaxTextBytes());
   }
 
   absl::StatusOr<Tensors> Dense(const FeatureColumn& column, size_t index) const {
@@ -235,7 +235,7 @@ class MapOutputs {
       CopyElements(present ? column.values : fallback, present ? splits[example] : 0, size, dense,
                    example * size);
     }
-    return OwnWithinLimit(dense);
+    return OwnWithinLimit(dense, MaxTextBytes());
   }
 
   static absl::Status Missing(int64_t example) {

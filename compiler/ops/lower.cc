@@ -30,7 +30,7 @@ class Lowering {
     KILN_RETURN_IF_ERROR(builder_.status());
 
     for (OpId id : subgraph.nodes) {
-      KILN_RETURN_IF_ERROR(CompileClock::Check());
+      KILN_RETURN_IF_ERROR(CompileClock::CheckTimeAndMemory());
       KILN_ASSIGN_OR_RETURN(const BoundOp op, Bind(graph_.node(id)));
       KILN_RETURN_IF_ERROR(Blame(graph_.node(id), LowerNode(id, op)));
     }

@@ -44,7 +44,8 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
   window's maximum gets its gradient. oneDNN's gives it only to the first.
 - `Gradients` is graphkiln's own op: see [Training](training.md).
 - Pooling refuses a stride over channels unless the window matches it.
-- The strings of one result take at most 2 GiB and `--max-tensor-bytes`, at 40 bytes and the text.
+- The strings of one result take at most `--max-tensor-bytes`, at 40 bytes and the text. Those that an
+  op makes or parses, and does not just move, also take at most 2 GiB.
 - Text is decoded from UTF-8, UTF-16 and UTF-32 (`-BE` or `-LE`), ISO-8859-1 and US-ASCII. Other
   encodings and `UnicodeScript` need ICU's tables, and are not supported. Case follows the Unicode
   version of utf8proc, 15.0 in Debian 12.

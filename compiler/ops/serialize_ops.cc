@@ -200,7 +200,7 @@ absl::Status RunDeserializeSparse(HostContext& op) {
     next_value = std::copy_n(sparse.values.data(), sparse.values.bytes(), next_value);
     NextIndex(batch, position);
   }
-  KILN_ASSIGN_OR_RETURN(values, OwnWithinLimit(values));
+  KILN_ASSIGN_OR_RETURN(values, OwnWithinLimit(values, MaxTextBytes()));
   return op.Outputs({indices, values, IntVector(DType::kI64, shape)});
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/host_context.h"
+#include "formats/byte_coding.h"
 
 namespace kiln {
 namespace {
@@ -35,11 +36,6 @@ T ReadAt(absl::string_view bytes, size_t offset) {
   T value;
   std::memcpy(&value, bytes.data() + offset, sizeof value);
   return value;
-}
-
-template <typename T>
-absl::string_view BytesOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
 absl::StatusOr<absl::string_view> FindChunk(absl::string_view file, absl::string_view id) {

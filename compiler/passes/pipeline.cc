@@ -94,7 +94,7 @@ absl::StatusOr<KernelSchedule> RunPipeline(Graph graph, const PassContext& conte
   KILN_RETURN_IF_ERROR(dumper.Write("lower.kir", print));
   for (const Pass& pass : kPipeline) {
     if (!options.Runs(pass.name)) continue;
-    KILN_RETURN_IF_ERROR(CompileClock::Check());
+    KILN_RETURN_IF_ERROR(CompileClock::CheckTimeAndMemory());
     KILN_ASSIGN_OR_RETURN(graph, pass.run(graph, context));
     // Before Verify: broken output matters most.
     KILN_RETURN_IF_ERROR(dumper.Write(std::string(pass.name) + ".kir", print));

@@ -56,7 +56,7 @@ class FamilyCache {
     const CompileClock* clock = CompileClock::Current();
     pool.ParallelFor(std::ssize(missing), [&](int64_t i) {
       compiled[i] = families_.GetOrMake(missing[i]->key, [&]() -> Result {
-        KILN_RETURN_IF_ERROR(CompileClock::Check(clock));
+        KILN_RETURN_IF_ERROR(CompileClock::CheckTimeAndMemory(clock));
         KILN_ASSIGN_OR_RETURN(const std::string image, ImageFor(*missing[i], misses));
         return Load(image);
       });

@@ -38,7 +38,7 @@ absl::StatusOr<grpc::ByteBuffer> ToByteBuffer(const google::protobuf::Message& m
   return grpc::ByteBuffer(&whole, 1);
 }
 
-absl::string_view BytesOf(const grpc::Slice& slice) {
+absl::string_view SliceBytes(const grpc::Slice& slice) {
   return {reinterpret_cast<const char*>(slice.begin()), slice.size()};
 }
 
@@ -49,7 +49,7 @@ absl::Status Decompress(grpc::ByteBuffer& message, MemoryCharge& memory) {
   if (core == nullptr || core->data.raw.compression == GRPC_COMPRESS_NONE) return absl::OkStatus();
   grpc::Slice packed;
   if (!message.DumpToSingleSlice(&packed).ok()) return Invalid("the message cannot be read");
-  KILN_ASSIGN_OR_RETURN(std::string bytes, Inflate(BytesOf(packed), memory));
+  KILN_ASSIGN_OR_RETURN(std::string bytes, Inflate(SliceBytes(packed), memory));
   message = ToByteBuffer(absl::Cord(std::move(bytes)));
   return absl::OkStatus();
 }

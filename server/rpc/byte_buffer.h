@@ -14,7 +14,7 @@ namespace kiln {
 grpc::ByteBuffer ToByteBuffer(const absl::Cord& message);
 absl::StatusOr<grpc::ByteBuffer> ToByteBuffer(const google::protobuf::Message& message);
 
-absl::string_view BytesOf(const grpc::Slice& slice);
+absl::string_view SliceBytes(const grpc::Slice& slice);
 
 // Inflates a message, if it came compressed, and then charges `memory` for it.
 absl::Status Decompress(grpc::ByteBuffer& message, MemoryCharge& memory);

@@ -43,7 +43,7 @@ absl::Status Parse(grpc::ByteBuffer& source, Call::Message& message, MemoryCharg
     // Protobuf grows a long string by doubling, while the message is still held.
     KILN_RETURN_IF_ERROR(CheckFootprint(2 * static_cast<int64_t>(bytes.Length())));
     budget.emplace(message.GetDescriptor());
-    for (const grpc::Slice& slice : slices) KILN_RETURN_IF_ERROR(budget->Add(BytesOf(slice)));
+    for (const grpc::Slice& slice : slices) KILN_RETURN_IF_ERROR(budget->Add(SliceBytes(slice)));
   }
   grpc::ProtoBufferReader reader(&bytes);
   google::protobuf::io::CodedInputStream input(&reader);
