@@ -136,20 +136,37 @@ class TextErrors final : public io::ErrorCollector {
  public:
   explicit TextErrors(absl::string_view kind) : kind_(kind) {}
 
-  void AddError(int line, io::ColumnNumber column, const std::string& message) override {
-    status_.Update(Invalid("line %d, column %d of the text %s: %s", line + 1, column + 1, kind_,
-                           absl::Utf8SafeCEscape(message.substr(0, 300))));
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view text) override {
+    Keep(line, column, text);
   }
-  void AddWarning(int line, io::ColumnNumber column, const std::string& message) override {
-    if (absl::StrContains(message, "\"kiln.proto.Tensor") ||
-        absl::StrContains(message, "\"kiln.proto.AttrValue") ||
-        absl::StrContains(message, "\"kiln.serving.")) {
-      AddError(line, column, message);
-    }
+  void RecordWarning(int line, int column, absl::string_view text) override {
+    Weigh(line, column, text);
   }
+#else
+  void AddError(int line, int column, const std::string& text) override {
+    Keep(line, column, text);
+  }
+  void AddWarning(int line, int column, const std::string& text) override {
+    Weigh(line, column, text);
+  }
+#endif
   const absl::Status& status() const { return status_; }
 
  private:
+  void Keep(int line, int column, absl::string_view error) {
+    status_.Update(Invalid("line %d, column %d of the text %s: %s", line + 1, column + 1, kind_,
+                           absl::Utf8SafeCEscape(error.substr(0, 300))));
+  }
+
+  void Weigh(int line, int column, absl::string_view warning) {
+    if (absl::StrContains(warning, "\"kiln.proto.Tensor") ||
+        absl::StrContains(warning, "\"kiln.proto.AttrValue") ||
+        absl::StrContains(warning, "\"kiln.serving.")) {
+      Keep(line, column, warning);
+    }
+  }
+
   const absl::string_view kind_;
   absl::Status status_;
 };

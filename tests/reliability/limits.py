@@ -60,11 +60,27 @@ def posting(rig, body, *headers, length=None):
     return post
 
 
-def scoring(rig, name, content):
+def scoring(rig, name, content, **options):
     model, rows = rig.folder / "linear.pbtxt", rig.folder / name
     model.write_text(graphs.linear())
     rows.write_bytes(content)
-    return lambda: rig.client.jobs.wait(rig.client.jobs.submit(model, rows, rig.folder / "out"))
+    jobs = rig.client.jobs
+    return lambda: jobs.wait(jobs.submit(model, rows, rig.folder / "out", **options))
+
+
+def masked_crc(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+
+def record_head(length):
+    head = struct.pack("<Q", length)
+    return head + masked_crc(head)
 
 
 def ints(name, *values):
@@ -121,6 +137,14 @@ def one_feed(rig):
 @case("repeated bytes")
 def a_repeated_value(rig):
     return running(rig, const("y", 1, [2000, MIB]))
+
+
+@case("under 2 GiB")
+def a_reply(rig):
+    names = [f"y{i}" for i in range(9)]
+    graph = filled("x", 64, MIB) + "".join(op(name, "Identity", "x") for name in names)
+    request = pb.RunStepRequest(session_handle=wire.open_session(rig.channel, graph), fetch=names)
+    return lambda: wire.call(rig.channel, MASTER + "RunStep", request)
 
 
 @case("--max-message-bytes")
@@ -199,6 +223,16 @@ def the_arguments_of_a_function(rig):
     )
     library = f'library {{ function {{ signature {{ name: "f" {args} }} }} }}'
     return running(rig, node("y", "f", N="i: 65536") + library)
+
+
+@case("attributes")
+def the_attributes_that_a_function_passes_on(rig):
+    body = node("a", "NoOp", **{f"a{i}": 'placeholder: "s"' for i in range(5)})
+    ends = 'attr { name: "s" type: "string" } output_arg { name: "y" type: DT_FLOAT }'
+    body = (body + const("b", 1)).replace("node {", "node_def {")
+    library = f"""library {{ function {{ signature {{ name: "f" {ends} }} {body}
+        ret {{ key: "y" value: "b:output:0" }} }} }}"""
+    return running(rig, node("y", "f", s=f's: "{"a" * MIB}"') + library)
 
 
 @case("--max-rank")
@@ -302,6 +336,20 @@ def a_fourier_transform(rig):
     return running(rig, filled("x", 2**22 + 2) + ints("n", 2**22 + 2) + node("y", "RFFT", "x", "n"))
 
 
+@case("limit of 64")
+def a_sparse_rank(rig):
+    int64 = {"SrcT": INT, "DstT": "type: DT_INT64"}
+    graph = const("i", 0, [1, 65], "int32") + ints("s", *[1] * 65) + const("v", 1, [1])
+    graph += node("indices", "Cast", "i", **int64) + node("shape", "Cast", "s", **int64)
+    return running(rig, graph + op("y", "SparseReorder", "indices", "v", "shape"))
+
+
+@case("1024")
+def mel_bands(rig):
+    graph = filled("x", 1, 1, 513) + const("rate", 16_000, dtype="int32")
+    return running(rig, graph + node("y", "Mfcc", "x", "rate", filterbank_channel_count="i: 1025"))
+
+
 @case("matri")
 def a_decomposition(rig):
     return running(rig, filled("x", 4097, 4097) + op("y", "MatrixInverse", "x"))
@@ -325,6 +373,30 @@ def a_row(rig):
 @case("columns")
 def csv_columns(rig):
     return scoring(rig, "x.csv", b"x" + b",a" * MIB + b"\n1\n")
+
+
+@case("256 MiB")
+def a_record(rig):
+    return scoring(rig, "x.tfrecord", record_head(256 * MIB + 1))
+
+
+@case("batch")
+def a_batch(rig):
+    return scoring(rig, "x.csv", b"x\n1\n", batch_size=MIB + 1)
+
+
+@case("over 1000 requests")
+def a_warm_up_file(rig):
+    base = rig.folder.with_name("m")
+    inputs = {"x": wire.encode(np.float32([1]))}
+    log = pb.PredictionLog(predict_log={"request": {"inputs": inputs}}).SerializeToString()
+    extras = harness.publish(base / "warm", 1, harness.scale(2)) / "assets.extra"
+    extras.mkdir()
+    record = record_head(len(log)) + log + masked_crc(log)
+    (extras / "tf_serving_warmup_requests").write_bytes(record * 1001)
+    request = pb.ReloadConfigRequest()
+    wire.text_format.Parse(harness.config(("m", base), ("warm", base / "warm")), request.config)
+    return lambda: wire.call(rig.channel, wire.RELOAD, request)
 
 
 @case("deep")

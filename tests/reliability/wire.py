@@ -112,7 +112,7 @@ def usage(daemon):
     folder = Path(f"/proc/{daemon.process.pid}")
     status = dict(re.findall(r"(\w+):\s+(\d+)", (folder / "status").read_text()))
     return {
-        "MiB": int(status["VmRSS"]) / 1024,
+        "MiB": int(status["RssAnon"]) / 1024,
         "peak MiB": int(status["VmHWM"]) / 1024,
         "threads": int(status["Threads"]),
         "descriptors": len(list((folder / "fd").iterdir())),
