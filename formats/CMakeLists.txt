@@ -13,5 +13,6 @@ pkg_check_modules(image_codecs REQUIRED IMPORTED_TARGET GLOBAL libpng libjpeg)
 target_link_libraries(kiln_formats PRIVATE PkgConfig::image_codecs)
 
 pkg_check_modules(row_codecs REQUIRED IMPORTED_TARGET GLOBAL libutf8proc libzstd simdjson zlib)
+find_package(Iconv REQUIRED)
 kiln_library(kiln_rows FOLDER rows PUBLIC kiln_formats
-  PRIVATE kiln_proto PkgConfig::libzip PkgConfig::row_codecs)
+  PRIVATE kiln_proto Iconv::Iconv PkgConfig::libzip PkgConfig::row_codecs)
