@@ -13,6 +13,7 @@ dependencies:
   - llvmdev 19.1.*
   - cli11
   - eigen 3.4.*
+  - flatbuffers
   - gmock
   - gnutls
   - gtest

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
+#include "base/quantized.h"
 
 namespace kiln {
 namespace {
@@ -24,6 +25,7 @@ struct Info {
   const char* short_name = nullptr;
   Kind kind = Kind::kUnsupported;
   int size = 0;
+  std::optional<DType> storage;  // If it is quantized.
 };
 
 constexpr Info kTypes[] = {
@@ -46,12 +48,11 @@ constexpr Info kTypes[] = {
     {DType::kResource, "resource", "resource", Kind::kHandle, sizeof(void*)},
     {DType::kVariant, "variant", "variant", Kind::kHandle, sizeof(void*)},
     {DType::kToken, "token", "token"},
-    // Named only so that a refusal can say what it met.
-    {DType{11}, "qint8", "qint8"},
-    {DType{12}, "quint8", "quint8"},
-    {DType{13}, "qint32", "qint32"},
-    {DType{15}, "qint16", "qint16"},
-    {DType{16}, "quint16", "quint16"},
+    {DType{11}, "qint8", "qint8", Kind::kSigned, 1, DType::kI8},
+    {DType{12}, "quint8", "quint8", Kind::kUnsigned, 1, DType::kU8},
+    {DType{13}, "qint32", "qint32", Kind::kSigned, 4, DType::kI32},
+    {DType{15}, "qint16", "qint16", Kind::kSigned, 2, DType::kI16},
+    {DType{16}, "quint16", "quint16", Kind::kUnsigned, 2, DType::kU16},
 };
 
 constexpr auto kByNumber = [] {
@@ -68,7 +69,9 @@ bool IsSupported(DType dtype) { return SizeOf(dtype) > 0 && !IsHandle(dtype); }
 bool IsHandle(DType dtype) { return InfoOf(dtype).kind == Kind::kHandle; }
 bool IsBoxed(DType dtype) { return dtype == DType::kString || IsHandle(dtype); }
 bool IsComplex(DType dtype) { return InfoOf(dtype).kind == Kind::kComplex; }
-bool IsMovable(DType dtype) { return SizeOf(dtype) > 0 && !IsComplex(dtype); }
+bool IsMovable(DType dtype) {
+  return SizeOf(dtype) > 0 && !IsComplex(dtype) && !IsQuantized(dtype);
+}
 bool IsFloat(DType dtype) { return InfoOf(dtype).kind == Kind::kFloat; }
 bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 bool IsSigned(DType dtype) { return InfoOf(dtype).kind == Kind::kSigned; }
@@ -76,6 +79,8 @@ bool IsUnsigned(DType dtype) { return InfoOf(dtype).kind == Kind::kUnsigned; }
 bool IsInteger(DType dtype) { return IsSigned(dtype) || IsUnsigned(dtype); }
 bool IsNumeric(DType dtype) { return IsFloat(dtype) || IsInteger(dtype); }
 int SizeOf(DType dtype) { return InfoOf(dtype).size; }
+
+DType StorageDType(DType dtype) { return InfoOf(dtype).storage.value_or(dtype); }
 
 DType UnsignedOfSize(int bytes) {
   for (const Info& info : kTypes) {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/quantized.h"
 #include "base/status.h"
 
 namespace kiln {
@@ -93,6 +94,7 @@ int64_t LoadInt(DType dtype, const std::byte* data, size_t index) {
     case DType::kU64:
       return Load<int64_t>(data, index);
     default:
+      if (IsQuantized(dtype)) return LoadInt(StorageDType(dtype), data, index);
       KILN_CHECK(IsFloat(dtype) || IsComplex(dtype));
       return Truncate(LoadDouble(dtype, data, index), DType::kI64);
   }

@@ -16,6 +16,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/element.h"
+#include "base/quantized.h"
 #include "base/status.h"
 #include "cli/notice.h"
 #include "formats/image_feed.h"
@@ -29,6 +30,7 @@ namespace {
 constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
 
 bool IsConvertible(DType from, DType to) {
+  if (from == StorageDType(to)) return true;  // NumPy has no quantized types.
   if (from == DType::kF32) return to == DType::kBF16;
   return (from == DType::kF64 || from == DType::kI64) && (IsNumeric(to) || to == DType::kBool);
 }

@@ -119,7 +119,8 @@ absl::StatusOr<ModelFile> OpenModel(const ModelFlags& flags) {
 }
 
 absl::StatusOr<Job> LoadJob(const JobFlags& flags, MissingFeeds missing) {
-  Job job{.model = flags.model, .spec = {.targets = flags.targets, .soft_placement = true}};
+  Job job{.model = flags.model,
+          .spec = {.targets = flags.targets, .soft_placement = true, .replicas = flags.replicas}};
   KILN_ASSIGN_OR_RETURN(job.file, OpenModel(flags));
   job.graph = job.file.graph;
   KILN_ASSIGN_OR_RETURN(const ModelInterface model,

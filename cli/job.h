@@ -28,6 +28,7 @@ struct JobFlags : ModelFlags {
   std::vector<std::string> fetches;
   std::vector<std::string> targets;
   std::vector<std::string> place;  // GLOB=DEVICE.
+  int replicas = 1;
 };
 
 struct Job {

@@ -55,6 +55,9 @@ void AddJobFlags(CLI::App& command, JobFlags& job) {
   AddRepeated(command, "--target", "NODE", job.targets, "Run a node for its checks alone");
   AddRepeated(command, "--place", "GLOB=DEVICE", job.place,
               "Pin nodes by name, as in 'encoder/*=Device0'");
+  command.add_option("--replicas", job.replicas, "Share the feeds' rows among so many devices")
+      ->type_name("N")
+      ->check(CLI::PositiveNumber.description(""));
 }
 
 void AddShapeFlag(CLI::App& command, JobFlags& job) {
@@ -120,6 +123,7 @@ void AddInspect(CLI::App& app, ModelFlags& flags, absl::Status& outcome) {
   CLI::App& command = *app.add_subcommand(
       "inspect", "List a model's signatures, inputs, outputs and unsupported ops");
   AddModelFlags(command, flags);
+  AddPluginFlag(command);
   command.callback([&] { outcome = InspectCommand(flags); });
 }
 

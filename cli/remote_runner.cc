@@ -10,7 +10,8 @@ namespace {
 client::RunSpec ToRunSpec(const Job& job) {
   client::RunSpec spec{.fetches = job.spec.fetches,
                        .targets = job.spec.targets,
-                       .soft_placement = job.spec.soft_placement};
+                       .soft_placement = job.spec.soft_placement,
+                       .replicas = job.spec.replicas};
   for (size_t i = 0; i < job.feeds.size(); ++i) {
     spec.feeds.emplace_back(job.spec.feeds[i], job.feeds[i]);
   }
@@ -44,8 +45,8 @@ class RemoteRunner final : public Runner {
 absl::StatusOr<std::unique_ptr<Runner>> NewRemoteRunner(const Job& job, const RunnerFlags& flags) {
   if (!job.file.is_graph_def()) {
     return absl::UnimplementedError(job.model +
-                                    ": only a GraphDef can be sent to a server. A SavedModel or "
-                                    "MetaGraph runs here, without --server");
+                                    ": only a GraphDef can be sent to a server. Any other "
+                                    "model runs here, without --server");
   }
   KILN_ASSIGN_OR_RETURN(client::Graph graph, client::Graph::Load(job.model));
   return std::make_unique<RemoteRunner>(flags, std::move(graph), ToRunSpec(job));

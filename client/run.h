@@ -28,6 +28,7 @@ struct RunSpec {
   std::vector<Placement> place;      // Where several match a node, the last wins.
   bool soft_placement = false;       // Ignore those of the graph's pins that cannot be obeyed.
   absl::Duration timeout = absl::InfiniteDuration();  // For everything, retries included.
+  int replicas = 1;  // So many devices each take a share of the feeds' rows.
 };
 
 struct Result {

@@ -34,6 +34,7 @@ absl::StatusOr<v1::RunRequest> EncodeRun(const RunSpec& spec, size_t chunk_bytes
     placement.set_device(rule.device);
   }
   request.set_soft_placement(spec.soft_placement);
+  request.set_replicas(spec.replicas);
   request.set_chunk_bytes(chunk_bytes);
   return request;
 }

@@ -23,6 +23,7 @@ if(NOT KILN_BUILD_ENGINE)
 endif()
 
 install(TARGETS kiln RUNTIME COMPONENT programs)
+install(FILES include/graphkiln/plugin.h DESTINATION ${headers} COMPONENT programs)
 install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kilnd TYPE BIN COMPONENT programs)
 
 # A wheel holds no links. The program lies in the Python package, and a launcher has each name.

@@ -1,10 +1,14 @@
 # A folder is a library, and a folder of tests is a binary.
 
-# kiln_library(NAME [OBJECT] [FOLDER dir] [PUBLIC libs...] [PRIVATE libs...])
-# Builds every .cc file of one folder, except *_main.cc. An OBJECT library is linked whole.
+# kiln_library(NAME [OBJECT] [FOLDER dirs...] [PUBLIC libs...] [PRIVATE libs...])
+# Builds every .cc file of the folders, except *_main.cc. An OBJECT library is linked whole.
 function(kiln_library name)
-  cmake_parse_arguments(ARG "OBJECT" "FOLDER" "PUBLIC;PRIVATE" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_FOLDER}/*.cc)
+  cmake_parse_arguments(ARG "OBJECT" "" "FOLDER;PUBLIC;PRIVATE" ${ARGN})
+  if(NOT ARG_FOLDER)
+    set(ARG_FOLDER ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+  list(TRANSFORM ARG_FOLDER APPEND "/*.cc")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDER})
   list(FILTER sources EXCLUDE REGEX "_main\\.cc$")
   if(ARG_OBJECT)
     add_library(${name} OBJECT ${sources})

@@ -9,7 +9,7 @@ namespace kiln {
 namespace {
 
 int OperationsOf(const Instruction& instruction) {
-  if (!IsFloat(instruction.dtype)) return 0;
+  if (!IsFloat(instruction.dtype) && instruction.prim != Prim::kPackedDot) return 0;
   switch (instruction.prim) {
     case Prim::kPackedDot:
       return 2;

@@ -23,7 +23,7 @@ function(kiln_generate target)
 endfunction()
 
 kiln_generate(kiln_messages SUFFIX pb FLAGS --cpp_out=${generated} PROTOS tensor example graph checkpoint saved_model job job_record
-  serving serving_config)
+  serving serving_config xla)
 target_link_libraries(kiln_messages PUBLIC protobuf::libprotobuf)
 
 kiln_library(kiln_proto PUBLIC kiln_base kiln_messages)

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/quantized.h"
 #include "base/spill.h"
 #include "base/status.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -162,7 +163,7 @@ absl::StatusOr<Tensor> TensorDecoder::Decode(proto::TensorProto message) {
         Spillable({owner, reinterpret_cast<std::byte*>(owner->data())}, std::ssize(*owner));
     return AdoptContent(std::move(type), std::move(content), size);
   }
-  switch (type.dtype) {
+  switch (StorageDType(type.dtype)) {
     case DType::kBool:
       return DecodeList<bool>(type, message.bool_val());
     case DType::kI8:
@@ -239,10 +240,14 @@ absl::StatusOr<Tensor> TensorDecoder::DecodeStringList(const TensorType& type,
   return Tensor::FromStrings(type.dims, std::move(strings));
 }
 
+void EncodeShape(const std::optional<Dims>& dims, proto::TensorShapeProto& shape) {
+  shape.set_unknown_rank(!dims);
+  for (int64_t extent : dims.value_or(Dims())) shape.add_dim()->set_size(extent);
+}
+
 void EncodeType(const TensorType& type, proto::TensorProto& message) {
   message.set_dtype(EncodeDType(type.dtype));
-  proto::TensorShapeProto& shape = *message.mutable_tensor_shape();
-  for (int64_t extent : type.dims) shape.add_dim()->set_size(extent);
+  EncodeShape(type.dims, *message.mutable_tensor_shape());
 }
 
 void EncodeTensor(const Tensor& tensor, proto::TensorProto& message) {
@@ -254,7 +259,7 @@ void EncodeTensor(const Tensor& tensor, proto::TensorProto& message) {
 
 void EncodeTensorAsList(const Tensor& tensor, proto::TensorProto& message) {
   EncodeType(tensor.type(), message);
-  switch (tensor.dtype()) {
+  switch (StorageDType(tensor.dtype())) {
     case DType::kF32:
       return EncodeList<float>(tensor, *message.mutable_float_val());
     case DType::kF64:

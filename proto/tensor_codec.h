@@ -16,6 +16,8 @@ namespace kiln {
 // A reference type becomes the type that it refers to. The result may be one no tensor can hold.
 absl::StatusOr<DType> DecodeDType(int wire_type);
 proto::DataType EncodeDType(DType dtype);
+// Without dims, the rank is unknown.
+void EncodeShape(const std::optional<Dims>& dims, proto::TensorShapeProto& shape);
 
 // Decodes the tensors of one request or graph. A list of one value can stand for any number of
 // elements, so the bytes made by such repetition are counted, and limited, across calls.

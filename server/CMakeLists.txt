@@ -1,4 +1,4 @@
-kiln_library(kiln_engine FOLDER engine PUBLIC kiln_partition kiln_cpu kiln_cuda absl::base absl::fixed_array)
+kiln_library(kiln_engine FOLDER engine PUBLIC kiln_batching kiln_cpu kiln_cuda absl::base absl::fixed_array)
 kiln_library(kiln_models FOLDER models PUBLIC kiln_batching kiln_engine kiln_import
   PRIVATE kiln_formats kiln_proto)
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/quantized.h"
 #include "compiler/batching/row_rules.h"
 #include "compiler/ir/interpreter.h"
 #include "compiler/ops/lower.h"
@@ -132,7 +133,7 @@ RowValues RowsOfLoweredOp(const OpGraph& graph, OpId id, const BoundOp& op, cons
     RowValue output{.type = {dtype, (*ir)[result].type.dims}};
     if (IsComplex(dtype)) {
       output.type.dims.pop_back();
-    } else {
+    } else if (!IsQuantized(dtype)) {
       output.known = KnownElements(*ir, result, batch);
     }
     const double share = ShareOfMultiples(output.known, batch);

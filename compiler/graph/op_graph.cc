@@ -33,6 +33,8 @@ absl::StatusOr<OpId> OpGraph::FindNode(absl::string_view name) const {
 }
 
 absl::StatusOr<Endpoint> OpGraph::FindEndpoint(absl::string_view name) const {
+  // TFLite's tensors have names such as "x:0", and each is a node.
+  if (const auto exact = ids_.find(name); exact != ids_.end()) return Endpoint{exact->second};
   const auto [node_name, port] = SplitPort(name);
   KILN_ASSIGN_OR_RETURN(const OpId id, FindNode(node_name));
   return Endpoint{id, port};

@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
+#include "compiler/import/foreign_model.h"
 #include "compiler/import/graph_def.h"
 #include "compiler/import/meta_graph.h"
 #include "proto/graph_codec.h"
@@ -31,8 +32,8 @@ std::string FolderOf(const fs::path& file) {
   return file.has_parent_path() ? file.parent_path().string() : ".";
 }
 
-std::optional<fs::path> SavedModelIn(const fs::path& folder) {
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+std::optional<fs::path> ModelIn(const fs::path& folder) {
+  for (const char* name : kModelFileNames) {
     if (Exists(folder / name)) return folder / name;
   }
   return std::nullopt;
@@ -68,16 +69,17 @@ absl::StatusOr<ModelFile> ImportMetaFile(const fs::path& file) {
 }
 
 // A folder of versions or of checkpoints is a likely mistake, so this names a model inside.
-absl::Status NoSavedModel(const fs::path& folder) {
+absl::Status NoModel(const fs::path& folder) {
   fs::path inside;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     const fs::path& path = entry->path();
-    if (path.extension() == ".meta" || SavedModelIn(path)) inside = std::max(inside, path);
+    if (path.extension() == ".meta" || ModelIn(path) || IsForeignModel(path))
+      inside = std::max(inside, path);
   }
-  return absl::NotFoundError(
-      absl::StrCat("this folder has no saved_model.pb or saved_model.pbtxt",
-                   inside.empty() ? "" : ". Name one model in it, such as " + inside.string()));
+  return absl::NotFoundError(absl::StrCat(
+      "this folder has no saved_model.pb or saved_model.pbtxt, and no model.tflite or model.mlir",
+      inside.empty() ? "" : ". Name one model in it, such as " + inside.string()));
 }
 
 std::string ShellWord(const fs::path& path) {
@@ -105,13 +107,18 @@ absl::Status Advise(const fs::path& file) {
 // Nothing if `path` is to be read as a GraphDef.
 std::optional<absl::StatusOr<ModelFile>> ImportByName(const fs::path& path, const Tags& tags) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
-    const std::optional<fs::path> file = SavedModelIn(path);
-    return file ? ImportSavedModel(*file, tags) : NoSavedModel(path);
+    const std::optional<fs::path> file = ModelIn(path);
+    if (!file) return NoModel(path);
+    if (file->stem() == "saved_model") return ImportSavedModel(*file, tags);
+    absl::StatusOr<ModelFile> model = ImportForeignModel(*file);
+    if (model.ok()) model->folder = path;
+    return model;
   }
   if (path.stem() == "saved_model" && path.extension().string().starts_with(".pb")) {
     absl::StatusOr<ModelFile> model = ImportSavedModel(path, tags);
     if (model.ok() || !ReadGraphDef(path).ok()) return model;
   }
+  if (IsForeignModel(path)) return ImportForeignModel(path);
   if (!tags.empty()) return Invalid("only a SavedModel has tags");
   if (path.extension() == ".meta") return ImportMetaFile(path);
   if (const fs::path meta = path.string() + ".meta"; !Exists(path)) {

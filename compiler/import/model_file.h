@@ -1,4 +1,5 @@
-// A model as it is on disk: a GraphDef, a MetaGraph with its checkpoint, or a SavedModel.
+// A model as it is on disk: a GraphDef, a MetaGraph with its checkpoint, a SavedModel, or a file of
+// TFLite or StableHLO.
 #pragma once
 
 #include <map>
@@ -35,9 +36,9 @@ struct SetupRun {
 };
 
 struct ModelFile {
-  bool is_graph_def() const { return folder.empty(); }
+  bool is_graph_def() const { return folder.empty() && signatures.empty(); }
 
-  std::string folder;      // Holds its variables and assets.
+  std::string folder;      // Holds its variables and assets. A lone file has none.
   std::string checkpoint;  // The prefix of its variables.
   std::shared_ptr<const OpGraph> graph;
   std::map<std::string, ModelSignature> signatures;
@@ -48,8 +49,13 @@ struct ModelFile {
   std::map<OpId, int> missed_variables;
 };
 
-// `path` is a GraphDef; X.meta, or the prefix X of its checkpoint; or a SavedModel's folder or
-// saved_model.pb. Each may be binary or text. No variable is read yet. Errors start with the path.
+// What makes a folder a model, in the order in which it is looked for.
+inline constexpr const char* kModelFileNames[] = {"saved_model.pb", "saved_model.pbtxt",
+                                                  "model.tflite", "model.mlir"};
+
+// `path` is a GraphDef; X.meta, or the prefix X of its checkpoint; a file of TFLite or StableHLO;
+// a saved_model.pb; or a model's folder. TensorFlow's formats may be binary or text. No variable is
+// read yet. Errors start with the path.
 //
 // Of a SavedModel's MetaGraphs it takes the one with exactly `tags`. With none given, that is the
 // only one, or else the one tagged "serve".

@@ -12,6 +12,7 @@
 #include "compiler/ir/check.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ir/scalar.h"
+#include "compiler/ir/typing.h"
 #include "compiler/ir/view.h"
 
 namespace kiln {
@@ -47,8 +48,8 @@ class Evaluation {
       case Prim::kScatter: return Scatter();
       case Prim::kReduce: return Reduce();
       case Prim::kScan: return Scan();
-      case Prim::kDot: return Dot(/*panel_width=*/out_.dims().back());
-      case Prim::kPackedDot: return Dot(/*panel_width=*/in_[1].dims().back());
+      case Prim::kDot: return Dot(/*panel_row=*/out_.dims().back(), /*steps=*/1);
+      case Prim::kPackedDot: return Dot(in_[1].dims().back(), StepsInPanelRow(graph_, node_));
       case Prim::kConv: return Conv();
       default: KILN_CHECK(dtype_ == DType::kToken);
     }  // clang-format on
@@ -168,7 +169,8 @@ class Evaluation {
   }
 
   // A plain right side is a single panel.
-  void Dot(int64_t panel_width) {
+  void Dot(int64_t panel_row, int64_t steps) {
+    const int64_t panel_width = panel_row / steps;
     const int64_t depth = in_[0].dims().back();
     const int64_t columns = out_.dims().back();
     const int64_t rows = out_.dims()[out_.rank() - 2];
@@ -176,10 +178,11 @@ class Evaluation {
     for (int64_t i = 0, n = out_.size(); i < n; ++i) {
       const int64_t row = i / columns;
       const int64_t panel = row / rows * panels + i % columns / panel_width;
-      const int64_t top = panel * depth * panel_width + i % columns % panel_width;
+      const int64_t top = panel * depth * panel_width + i % columns % panel_width * steps;
       Scalar sum;
-      for (int64_t k = 0; k < depth; ++k)
-        sum = AddProduct(sum, row * depth + k, top + k * panel_width);
+      for (int64_t k = 0; k < depth; ++k) {
+        sum = AddProduct(sum, row * depth + k, top + k / steps * panel_row + k % steps);
+      }
       Set(i, sum);
     }
   }

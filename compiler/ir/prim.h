@@ -76,7 +76,7 @@ enum class Prim : uint8_t {
   kScatter,    // (x, u, i0, .., in): x, with each u[b, t] in turn combined into gather's element.
   kReduce,     // Combines along `axes`, in any order, and drops them.
   kScan,       // The inclusive running combination along axes[0].
-  kDot,        // [batch.., m, k] x [batch.., k, n].
+  kDot,        // [batch.., m, k] x [batch.., k, n]. typing.h has the packed dot of bytes.
   kPackedDot,  // As kDot, with the right side in panels: [batch.., ceil(n / width), k, width].
   kConv,       // [n, space.., c] x [taps.., c / groups, f], unpadded, with stride and dilation.
   kCall,  // Routine number `index` of a device, which alone can compute it. `message` names it.

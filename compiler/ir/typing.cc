@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/quantized.h"
 #include "base/status.h"
 
 namespace kiln {
@@ -48,7 +49,8 @@ class Rules {
     if (count() < fewest || count() > most) return Expected("another number of operands");
     KILN_ASSIGN_OR_RETURN(TensorType type, Dispatch());
     const bool by_operand = kind() == PrimClass::kCompare;
-    if (!InfoOf(node_.prim).accepts(by_operand ? in(0).dtype : type.dtype)) {
+    if (!InfoOf(node_.prim).accepts(by_operand ? in(0).dtype : type.dtype) ||
+        IsQuantized(type.dtype)) {
       return Expected("another dtype");
     }
     KILN_RETURN_IF_ERROR(ValidateDims(type.dims));
@@ -142,7 +144,7 @@ class Rules {
         return Require(HasAssociativeCombiner() && HasOneAxis(in(0)),
                        "one axis and a combiner for the dtype", in(0));
       case Prim::kDot:
-        return Dot(in(1).dims);
+        return Dot(in(1), in(0).dtype);
       case Prim::kPackedDot:
         return PackedDot();
       case Prim::kConv:
@@ -230,23 +232,29 @@ class Rules {
                    "one update per selected element and a combiner for the dtype", in(0));
   }
 
-  Result Dot(DimSpan right) const {
+  Result Dot(const TensorType& matrices, DType dtype) const {
     const DimSpan left = in(0).dims;
+    const DimSpan right = matrices.dims;
     const size_t rank = left.size();
-    if (in(0).dtype != in(1).dtype || rank < 2 || right.size() != rank ||
+    if (matrices.dtype != dtype || rank < 2 || right.size() != rank ||
         left.first(rank - 2) != right.first(rank - 2) || left[rank - 1] != right[rank - 2]) {
       return Expected("equal dtypes, batch dimensions and inner dimensions");
     }
-    return TensorType{in(0).dtype, Join(left.first(rank - 1), {right.back()})};
+    return TensorType{dtype, Join(left.first(rank - 1), {right.back()})};
   }
 
   Result PackedDot() const {
     const DimSpan packed = in(1).dims;
-    if (packed.size() < 3 || packed.back() == 0 || node_.type.rank() == 0 ||
-        packed[packed.size() - 3] != CeilDiv(node_.type.dims.back(), packed.back())) {
+    const int64_t steps = StepsInPanelRow(graph_, node_);
+    if (packed.size() < 3 || packed.back() == 0 || packed.back() % steps != 0 ||
+        node_.type.rank() == 0 ||
+        packed[packed.size() - 3] != CeilDiv(node_.type.dims.back(), packed.back() / steps)) {
       return Expected("panels that cover the result's columns");
     }
-    return Dot(Join(packed.first(packed.size() - 3), {packed.last(2)[0], node_.type.dims.back()}));
+    const Dims matrices =
+        Join(packed.first(packed.size() - 3), {packed.last(2)[0] * steps, node_.type.dims.back()});
+    if (steps == kQuad) return Dot({DType::kI32, matrices}, DType::kI32);
+    return Dot({in(1).dtype, matrices}, in(0).dtype);
   }
 
   Result Conv() const {
@@ -293,6 +301,11 @@ absl::Status VerifyNode(const Graph& graph, NodeId id) {
 
 absl::StatusOr<TensorType> InferType(const Graph& graph, const Node& node) {
   return Rules(graph, node).Apply();
+}
+
+int64_t StepsInPanelRow(const Graph& graph, const Node& dot) {
+  const auto dtype = [&](int side) { return graph[dot.inputs[side]].type.dtype; };
+  return dtype(0) == DType::kU8 && dtype(1) == DType::kI8 ? kQuad : 1;
 }
 
 absl::Status Verify(const Graph& graph) {

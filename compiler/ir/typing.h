@@ -13,4 +13,12 @@ absl::StatusOr<TensorType> InferType(const Graph& graph, const Node& node);
 // Checks every node of a graph that a pass has made. A failure is INTERNAL.
 absl::Status Verify(const Graph& graph);
 
+// A packed dot may take uint8 and int8, and then gives int32. Each row of its panels holds this
+// many steps of the depth, side by side for each column: [batch.., panels, k / kQuad, width *
+// kQuad].
+inline constexpr int64_t kQuad = 4;
+
+// The steps of the depth in one row of a packed dot's panels: kQuad or 1.
+int64_t StepsInPanelRow(const Graph& graph, const Node& dot);
+
 }  // namespace kiln

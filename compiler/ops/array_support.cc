@@ -6,6 +6,17 @@
 #include "absl/strings/str_format.h"
 
 namespace kiln {
+namespace {
+
+int64_t ProductOfPositives(DimSpan extents) {
+  int64_t product = 1;
+  for (const int64_t extent : extents) {
+    if (extent > 0) product = SaturatingProduct(product, extent);
+  }
+  return product;
+}
+
+}  // namespace
 
 int64_t SingleIntInput(OpContext& op, int index) {
   const Dims values = op.IntsInput(index, MaxRank(1));
@@ -33,6 +44,26 @@ Margins MarginsInput(OpContext& op, int index, int64_t count) {
 int64_t SaturatingProduct(int64_t a, int64_t b) {
   int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? std::numeric_limits<int64_t>::max() : product;
+}
+
+Value ReshapeAsAsked(OpContext& op, Value x, DimSpan wanted) {
+  Dims dims = Join(wanted, {});
+  if (auto* unknown = std::ranges::find(dims, -1); unknown != dims.end()) {
+    // Beside a zero any extent would fit. It is then inferred as if neither side had its zeros.
+    const bool has_zero = std::ranges::count(dims, 0) > 0;
+    *unknown = (has_zero ? ProductOfPositives(x.dims()) : x.size()) / ProductOfPositives(dims);
+  }
+  if (!ValidateDims(dims).ok() || NumElements(dims) != x.size()) {
+    op.Invalid("expected a shape for the %d elements of %s, with at most one -1, got %s", x.size(),
+               Print(x.type()), Print(wanted));
+  }
+  return Reshape(x, dims);
+}
+
+Value Untranspose(Value x, DimSpan permutation) {
+  Dims inverse = AxisRange(0, std::ssize(permutation));
+  std::ranges::sort(inverse, {}, [&](int64_t axis) { return permutation[axis]; });
+  return Transpose(x, inverse);
 }
 
 Value MergeAxes(Value x, DimSpan runs) {

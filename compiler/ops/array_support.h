@@ -24,6 +24,12 @@ Margins MarginsInput(OpContext& op, int index, int64_t count);
 // a * b for extents. On overflow it is too large for any tensor, so the builder refuses it.
 int64_t SaturatingProduct(int64_t a, int64_t b);
 
+// One of the extents may be -1, for whatever fits.
+Value ReshapeAsAsked(OpContext& op, Value x, DimSpan wanted);
+
+// Undoes a Transpose: axis i becomes permutation[i].
+Value Untranspose(Value x, DimSpan permutation);
+
 // Joins runs of neighbouring axes. `runs` holds their lengths, which sum to the rank.
 Value MergeAxes(Value x, DimSpan runs);
 

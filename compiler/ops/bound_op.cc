@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "compiler/ops/carrier.h"
 
 namespace kiln {
 namespace {
@@ -21,7 +22,7 @@ absl::Status Unsupported(DType dtype) {
 absl::Status CheckDType(const AttrSpec& spec, DType dtype) {
   if (std::ranges::count(spec.dtypes, dtype) > 0) return absl::OkStatus();
   // TensorFlow computes on some types that are only moved here, or not held at all.
-  if (dtype == DType::kString || IsComplex(dtype) ||
+  if (dtype == DType::kString || NeedsCarrier(dtype) ||
       (!IsSupported(dtype) && dtype != DType::kInvalid)) {
     return Unsupported(dtype);
   }
@@ -92,6 +93,20 @@ absl::StatusOr<BoundOp> BindRow(const OpNode& node, const OpInfo& row) {
   return op;
 }
 
+const char* WhyUnsupported(absl::string_view op) {
+  if (absl::EndsWith(op, "PyFunc") || op == "PyFuncStateless") {
+    return "Python callbacks are not supported: the function lives in the process that built the "
+           "graph, and the graph holds only its name";
+  }
+  if (op == "XlaCallModule") {
+    return "it holds StableHLO as bytecode, and only the text can be read. Write the JAX function "
+           "to a "
+           ".mlir file, and load that: open('model.mlir', "
+           "'w').write(jax.jit(f).lower(*args).as_text())";
+  }
+  return "this op is not supported";
+}
+
 }  // namespace
 
 absl::StatusOr<BoundOp> Bind(const OpNode& node) {
@@ -101,11 +116,7 @@ absl::StatusOr<BoundOp> Bind(const OpNode& node) {
 }
 
 absl::StatusOr<BoundOp> BindOutputs(const OpNode& node) {
-  const bool is_callback = absl::EndsWith(node.op, "PyFunc") || node.op == "PyFuncStateless";
-  absl::Status error = absl::UnimplementedError(
-      is_callback ? "Python callbacks are not supported: the function lives in the process that "
-                    "built the graph, and the graph holds only its name"
-                  : "this op is not supported");
+  absl::Status error = absl::UnimplementedError(WhyUnsupported(node.op));
   for (const OpInfo* row = FindOp(node.op); row != nullptr; row = row->alternative) {
     absl::StatusOr<BoundOp> op = BindRow(node, *row);
     if (op.ok()) return op;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/complex.h"
 #include "compiler/ops/array_support.h"
+#include "compiler/ops/carrier.h"
 
 namespace kiln {
 namespace {
@@ -19,18 +19,21 @@ Value PartOf(Value pairs, int index) {
   return Reshape(column.node().prim == Prim::kReshape ? column.input(0) : column, dims);
 }
 
-bool HasComplexPort(const BoundOp& op) {
-  return std::ranges::any_of(op.inputs, IsComplex, &Port::dtype) ||
-         std::ranges::any_of(op.outputs, IsComplex, &Port::dtype);
+bool HasPort(const BoundOp& op, bool (*of)(DType)) {
+  return std::ranges::any_of(op.inputs, of, &Port::dtype) ||
+         std::ranges::any_of(op.outputs, of, &Port::dtype);
 }
 
-// The same op, on the dtypes of the parts.
-BoundOp OnParts(BoundOp op) {
+// The same op, on the dtypes that the IR carries its own as.
+BoundOp OnCarriers(BoundOp op) {
   for (auto& [name, attr] : op.attrs) {
-    if (auto* dtype = std::get_if<DType>(&attr)) *dtype = PartDType(*dtype);
+    if (auto* dtype = std::get_if<DType>(&attr)) *dtype = CarrierDType(*dtype);
+    if (auto* value = std::get_if<Tensor>(&attr); value != nullptr && IsQuantized(value->dtype())) {
+      *value = AsCarried(*value);
+    }
   }
-  for (Port& port : op.inputs) port.dtype = PartDType(port.dtype);
-  for (Port& port : op.outputs) port.dtype = PartDType(port.dtype);
+  for (Port& port : op.inputs) port.dtype = CarrierDType(port.dtype);
+  for (Port& port : op.outputs) port.dtype = CarrierDType(port.dtype);
   return op;
 }
 
@@ -47,9 +50,12 @@ std::vector<Value> ApplyLowering(const BoundOp& op, std::vector<Value> inputs,
     op.info->def->body.lower(context);
     return context.outputs();
   };
-  if (!HasComplexPort(op) || IsWrittenForPairs(*op.info->def)) return apply(op, std::move(inputs));
+  if (!HasPort(op, NeedsCarrier) || IsWrittenForPairs(*op.info->def)) {
+    return apply(op, std::move(inputs));
+  }
+  const BoundOp real_op = OnCarriers(op);
+  if (!HasPort(op, IsComplex)) return apply(real_op, std::move(inputs));
 
-  const BoundOp real_op = OnParts(op);
   std::vector<Value> parts[2];
   for (const int part : {0, 1}) {
     std::vector<Value> values = inputs;

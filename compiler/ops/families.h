@@ -70,6 +70,17 @@ OpTable OptimizerOps();
 OpTable TableOps();
 OpTable RandomOps();
 OpTable CheckpointOps();
+OpTable FakeQuantOps();
+OpTable QuantizeOps();
+OpTable QuantizedNnOps();
+OpTable UniformOps();
+OpTable XlaOps();
+OpTable TileOps();
+OpTable HloOps();
+OpTable HloRegionOps();
+OpTable LiteOps();
+OpTable LiteLstmOps();
+OpTable DetectionOps();
 
 struct OpFamily {
   const char* title;
@@ -141,6 +152,17 @@ inline constexpr OpFamily kOpFamilies[] = {
     {"Hash tables", TableOps},
     {"Random numbers", RandomOps},
     {"Checkpoints", CheckpointOps},
+    {"Fake quantization", FakeQuantOps},
+    {"Quantizing by ranges", QuantizeOps},
+    {"Layers quantized by ranges", QuantizedNnOps},
+    {"Uniform quantization", UniformOps},
+    {"XLA's products and slices", XlaOps},
+    {"Sharding", TileOps},
+    {"StableHLO's elementwise ops", HloOps},
+    {"StableHLO's ops with regions", HloRegionOps},
+    {"TFLite's layers", LiteOps},
+    {"TFLite's LSTM", LiteLstmOps},
+    {"TFLite's detector", DetectionOps},
 };
 
 }  // namespace kiln

@@ -27,13 +27,27 @@ Value OfOneInput(OpContext& op, int /*wanted*/, Value cotangent) {
 }
 
 constexpr std::pair<const char*, GradientRule> kRules[] = {
-    {"Relu", OfOneInput<Relu>},       {"Relu6", OfOneInput<Relu6>},
-    {"Sigmoid", OfOneInput<Sigmoid>}, {"Softplus", OfOneInput<Softplus>},
-    {"Softmax", OfOneInput<Softmax>}, {"LogSoftmax", OfOneInput<LogSoftmax>},
-    {"Sign", OfOneInput<Sign>},       {"Sinh", OfOneInput<Sinh>},
-    {"Asinh", OfOneInput<Asinh>},     {"Atanh", OfOneInput<Atanh>},
-    {"MaxPool", MaxPoolGradient},     {"MaxPoolV2", MaxPoolGradient},
-    {"MaxPool3D", MaxPoolGradient},   {"Dilation2D", DilationGradient},
+    {"Relu", OfOneInput<Relu>},
+    {"Relu6", OfOneInput<Relu6>},
+    {"Sigmoid", OfOneInput<Sigmoid>},
+    {"Softplus", OfOneInput<Softplus>},
+    {"Softmax", OfOneInput<Softmax>},
+    {"LogSoftmax", OfOneInput<LogSoftmax>},
+    {"Sign", OfOneInput<Sign>},
+    {"Sinh", OfOneInput<Sinh>},
+    {"Asinh", OfOneInput<Asinh>},
+    {"Atanh", OfOneInput<Atanh>},
+    {"MaxPool", MaxPoolGradient},
+    {"MaxPoolV2", MaxPoolGradient},
+    {"MaxPool3D", MaxPoolGradient},
+    {"Dilation2D", DilationGradient},
+    {"FakeQuantWithMinMaxArgs", FakeQuantGradient},
+    {"FakeQuantWithMinMaxVars", FakeQuantGradient},
+    {"FakeQuantWithMinMaxVarsPerChannel", FakeQuantGradient},
+    {"QuantizeAndDequantize", QuantizeAndDequantizeGradient},
+    {"QuantizeAndDequantizeV2", QuantizeAndDequantizeGradient},
+    {"QuantizeAndDequantizeV3", QuantizeAndDequantizeGradient},
+    {"QuantizeAndDequantizeV4", QuantizeAndDequantizeGradient},
 };
 
 }  // namespace

@@ -13,5 +13,7 @@ GradientRule FindGradientRule(absl::string_view op);
 
 Value MaxPoolGradient(OpContext& op, int wanted, Value cotangent);
 Value DilationGradient(OpContext& op, int wanted, Value cotangent);
+Value FakeQuantGradient(OpContext& op, int wanted, Value cotangent);
+Value QuantizeAndDequantizeGradient(OpContext& op, int wanted, Value cotangent);
 
 }  // namespace kiln

@@ -57,7 +57,8 @@ Value NextAfter(Value x, Value y) {
 }
 
 constexpr char kCompareArgs[] = "x: T, y: T -> z: bool";
-constexpr char kEqualAttrs[] = "T: {numeric, bool}; incompatible_shape_error: bool = true";
+constexpr char kEqualAttrs[] =
+    "T: {numeric, quantized, bool}; incompatible_shape_error: bool = true";
 constexpr char kSelectArgs[] = "condition: bool, t: T, e: T -> output: T";
 constexpr char kLogicalArgs[] = "x: bool, y: bool -> z: bool";
 

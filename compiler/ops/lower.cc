@@ -5,10 +5,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
 #include "base/compile_clock.h"
-#include "base/complex.h"
 #include "base/status.h"
 #include "compiler/ir/check.h"
 #include "compiler/ir/interpreter.h"
+#include "compiler/ops/carrier.h"
 #include "compiler/ops/complex_value.h"
 
 namespace kiln {
@@ -22,9 +22,9 @@ class Lowering {
     KILN_CHECK(args.size() == subgraph.args.size());
     token_ = builder_.Token();
     for (size_t i = 0; i < args.size(); ++i) {
-      const Value param = builder_.Param(PairType(args[i].type));
+      const Value param = builder_.Param(CarrierType(args[i].type));
       const Tensor& known = args[i].value;
-      values_[subgraph.args[i]] = {known.has_value() ? builder_.Constant(AsPairs(known)) : param,
+      values_[subgraph.args[i]] = {known.has_value() ? builder_.Constant(AsCarried(known)) : param,
                                    args[i].type.dtype, token_};
     }
     KILN_RETURN_IF_ERROR(builder_.status());
@@ -48,7 +48,7 @@ class Lowering {
 
  private:
   struct Lowered {
-    Value value;  // Of pairs, if `dtype` is complex.
+    Value value;  // As the IR carries `dtype`.
     DType dtype;
     Value token;  // The last check up to and including its node's.
   };
@@ -78,7 +78,7 @@ class Lowering {
 
     for (int port = 0; port < outputs.size(); ++port) {
       const Value output = outputs[port];
-      if (!output.is_set() || output.dtype() != PartDType(op.outputs[port].dtype)) {
+      if (!output.is_set() || output.dtype() != CarrierDType(op.outputs[port].dtype)) {
         return absl::InternalError(absl::StrFormat("its lowering gave no %s for output %d",
                                                    Name(op.outputs[port].dtype), port));
       }

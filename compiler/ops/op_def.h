@@ -65,9 +65,9 @@ struct OpBody {
 // `attrs` lists the attributes that the lowering reads, with their defaults; a node's other
 // attributes are ignored. A kind is one of bool, int, float, string, shape, tensor, ints, floats,
 // strings, types, shapes, func and funcs; a choice such as `'SAME'|'VALID'`; or a set of dtypes in
-// braces, which may name the groups any, complex, numeric, floats, ints, signed and index (int32
-// and int64). Defaults look like `false`, `-1`, `0.2`, `'NHWC'`, `[1, 1]`, `int32`, and `?` for an
-// unknown shape.
+// braces, which may name the groups any, complex, numeric, floats, ints, signed, quantized and
+// index (int32 and int64). Defaults look like `false`, `-1`, `0.2`, `'NHWC'`, `[1, 1]`, `int32`,
+// and `?` for an unknown shape.
 //
 // An op may have several rows for different dtypes. A node gets the first that it fits, trying host
 // kernels before lowerings. An op whose name starts with `_` is made only by the compiler.

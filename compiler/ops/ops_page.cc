@@ -1,12 +1,14 @@
 #include "compiler/ops/ops_page.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/quantized.h"
 #include "compiler/ops/registry.h"
 
 namespace kiln {
@@ -26,7 +28,7 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 
 | Column | Meaning |
 |-|-|
-| Types | What each type attribute may be. `floats` are float16, bfloat16, float32 and float64; `signed` and `unsigned` are the integers of 8 to 64 bits; `numeric` is all of those; `complex` is complex64 and complex128; `any` is all of those, bool, string, resource and variant |
+| Types | What each type attribute may be. `floats` are float16, bfloat16, float32 and float64; `signed` and `unsigned` are the integers of 8 to 64 bits; `numeric` is all of those; `complex` is complex64 and complex128; `quantized` are qint8, quint8, qint16, quint16 and qint32; `any` is all of those, bool, string, resource and variant |
 | Attributes | The other attributes that are read. The rest, such as `use_cudnn_on_gpu`, are ignored |
 | Shape inputs | Inputs whose values decide a shape. Each new value costs a new plan |
 
@@ -35,7 +37,8 @@ ninja -C build ops_page && build/bin/ops_page > docs/ops.md
 - An If or While needs all of its inputs, even those that only its unread outputs use. A function
   that is called by name and has a loop of Enter and Exit nodes is refused if it has an effect that
   no result needs.
-- Quantized tensors are not supported. An op takes complex numbers only where its row says so.
+- An op takes complex and quantized tensors only where its row says so. [Quantization](quantization.md)
+  lists the differences in the quantized ops.
 - Convolution and pooling take channels-first formats, groups and dilations in every combination,
   including those that TensorFlow's CPU kernels refuse. `NCHW_VECT_C` pooling is not supported.
 - Where TensorFlow's kernels disagree with each other, graphkiln follows oneDNN's: 3-D convolution
@@ -95,10 +98,11 @@ std::string Summarize(DTypes dtypes) {
   constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
       {"any", [](DType dtype) { return SizeOf(dtype) > 0; }},
       {"complex", IsComplex},
-      {"numeric", IsNumeric},
+      {"quantized", IsQuantized},
+      {"numeric", [](DType dtype) { return IsNumeric(dtype) && !IsQuantized(dtype); }},
       {"floats", IsFloat},
-      {"signed", IsSigned},
-      {"unsigned", IsUnsigned},
+      {"signed", [](DType dtype) { return IsSigned(dtype) && !IsQuantized(dtype); }},
+      {"unsigned", [](DType dtype) { return IsUnsigned(dtype) && !IsQuantized(dtype); }},
   };
   std::vector<std::string> names;
   for (const auto& [name, belongs] : kGroups) {
@@ -131,7 +135,11 @@ std::string Row(const OpInfo& op) {
 }  // namespace
 
 std::string OpsPage() {
-  std::string page = absl::StrFormat(kIntroduction, AllOps().size());
+  std::set<absl::string_view> names;
+  for (const OpInfo& op : AllOps()) {
+    if (op.def->name[0] != '_') names.insert(op.def->name);
+  }
+  std::string page = absl::StrFormat(kIntroduction, names.size());
   absl::string_view family;
   for (const OpInfo& op : AllOps()) {
     if (op.def->name[0] == '_') continue;

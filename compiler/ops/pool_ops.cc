@@ -52,7 +52,9 @@ void MaxPool(OpContext& op, int spatial, DimSpan ksize, DimSpan strides) {
   }
   const Value lowest = LowestFinite(image);
   const Value patches = Patches(image, SlidePool(op, image, ksize, strides), lowest);
-  const Value ordered = Select(patches > lowest, patches, lowest);  // TensorFlow's pools skip NaN.
+  // TensorFlow's pools skip NaN.
+  const Value ordered =
+      IsFloat(image.dtype()) ? Select(patches > lowest, patches, lowest) : patches;
   op.Output(0, FromChannelsLast(op, ReducePatches(kMax, ordered)));
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/ops/registry.h"
 
+#include <deque>
 #include <ranges>
 #include <utility>
 #include <vector>
@@ -22,7 +23,7 @@ struct Registry {
   Registry() {
     for (const OpFamily& family : kOpFamilies) {
       for (const OpDef& def : family.table())
-        ops.push_back({&def, family.title, ParseSignature(def)});
+        ops.push_back({&def, family.title, ParseSignature(def).value()});
     }
     // Each row goes before those of its name that are already there.
     for (int precedence = 0; precedence <= kHostPrecedence; ++precedence) {
@@ -34,12 +35,13 @@ struct Registry {
   }
 
   std::vector<OpInfo> ops;
+  std::deque<OpInfo> added;
   absl::flat_hash_map<absl::string_view, const OpInfo*> by_name;
 };
 
-const Registry& TheRegistry() {
-  static const auto* const kRegistry = new Registry;
-  return *kRegistry;
+Registry& TheRegistry() {
+  static Registry& registry = *new Registry;
+  return registry;
 }
 
 }  // namespace
@@ -50,6 +52,12 @@ const OpInfo* FindOp(absl::string_view name) {
   const Registry& registry = TheRegistry();
   const auto it = registry.by_name.find(name);
   return it == registry.by_name.end() ? nullptr : it->second;
+}
+
+void AddOp(OpInfo op) {
+  Registry& registry = TheRegistry();
+  const OpInfo& added = registry.added.emplace_back(std::move(op));
+  registry.by_name[added.def->name] = &added;
 }
 
 }  // namespace kiln

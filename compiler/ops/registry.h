@@ -15,10 +15,13 @@ struct OpInfo {
   const OpInfo* alternative = nullptr;  // The row to try next, for other dtypes.
 };
 
-// By family, in table order.
+// The built-in ones: by family, in table order.
 absl::Span<const OpInfo> AllOps();
 
 // The op's first row; null if it is not supported.
 const OpInfo* FindOp(absl::string_view name);
+
+// For plugins. The name must be new, and no other thread may be using the registry.
+void AddOp(OpInfo op);
 
 }  // namespace kiln

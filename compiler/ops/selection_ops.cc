@@ -305,7 +305,7 @@ constexpr OpDef kOps[] = {
      "T: {any}; num_partitions: int", RunDynamicPartition},
     {"DynamicStitch", kStitchArgs,
      "T: {floats, complex, int8, int16, int64, uint8, uint16, uint32, uint64, bool, string, "
-     "resource, variant}; N: int",
+     "quantized, resource, variant}; N: int",
      RunDynamicStitch},
     {"DynamicStitch", "const indices: N*int32, data: N*T -> merged: T", "T: {int32}; N: int",
      LowerDynamicStitch},

@@ -29,28 +29,8 @@ void LowerRank(OpContext& op) {
   op.Output(0, op.builder().IntScalar(DType::kI32, op.Input(0).rank()));
 }
 
-int64_t ProductOfPositives(DimSpan extents) {
-  int64_t product = 1;
-  for (const int64_t extent : extents) {
-    if (extent > 0) product = SaturatingProduct(product, extent);
-  }
-  return product;
-}
-
 void LowerReshape(OpContext& op) {
-  const Value x = op.Input(0);
-  const Dims wanted = op.IntsInput(1, MaxRank(1));
-  Dims dims = wanted;
-  if (auto* unknown = std::ranges::find(dims, -1); unknown != dims.end()) {
-    // Beside a zero any extent would fit. It is then inferred as if neither side had its zeros.
-    const bool has_zero = std::ranges::count(dims, 0) > 0;
-    *unknown = (has_zero ? ProductOfPositives(x.dims()) : x.size()) / ProductOfPositives(dims);
-  }
-  if (!ValidateDims(dims).ok() || NumElements(dims) != x.size()) {
-    return op.Invalid("expected a shape for the %d elements of %s, with at most one -1, got %s",
-                      x.size(), Print(x.type()), Print(wanted));
-  }
-  op.Output(0, Reshape(x, dims));
+  op.Output(0, ReshapeAsAsked(op, op.Input(0), op.IntsInput(1, MaxRank(1))));
 }
 
 void LowerSqueeze(OpContext& op) {
@@ -131,7 +111,8 @@ constexpr OpDef kOps[] = {
     {"ConjugateTranspose", kTransposeArgs, kTransposeAttrs, LowerTranspose},
     {"BroadcastTo", "input: T, const shape: Tidx -> output: T", "T: {any}; Tidx: {index} = int32",
      LowerBroadcastTo},
-    {"Bitcast", "input: T -> output: type", "T: {numeric}; type: {numeric}", LowerBitcast},
+    {"Bitcast", "input: T -> output: type", "T: {numeric, quantized}; type: {numeric, quantized}",
+     LowerBitcast},
 };
 
 }  // namespace

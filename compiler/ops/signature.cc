@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/quantized.h"
 #include "base/status.h"
 
 namespace kiln {
@@ -29,37 +30,43 @@ Pieces SplitList(absl::string_view text, absl::string_view separator) {
 }
 
 // The text between a pair of brackets or quotes.
-absl::string_view Inside(absl::string_view text) { return text.substr(1, text.size() - 2); }
+std::optional<absl::string_view> Inside(absl::string_view text, absl::string_view pair) {
+  if (text.size() < 2 || text.front() != pair[0] || text.back() != pair[1]) return std::nullopt;
+  return text.substr(1, text.size() - 2);
+}
 
-DType DTypeNamed(absl::string_view name) {
-  const DType dtype = ParseDType(name).value_or(DType::kInvalid);
-  KILN_CHECK(dtype != DType::kInvalid);
-  return dtype;
+// Each Read says whether the text was well formed.
+
+bool Read(absl::string_view text, DType& value) {
+  value = ParseDType(text).value_or(DType::kInvalid);
+  return SizeOf(value) > 0;
 }
 
 bool IsAny(DType dtype) { return SizeOf(dtype) > 0; }
 bool IsIndex(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64; }
 
-std::vector<DType> ParseDTypeSet(absl::string_view text) {
+bool ReadDTypeSet(absl::string_view text, std::vector<DType>& dtypes) {
   constexpr std::pair<const char*, bool (*)(DType)> kGroups[] = {
-      {"any", IsAny},      {"complex", IsComplex}, {"numeric", IsNumeric}, {"floats", IsFloat},
-      {"ints", IsInteger}, {"signed", IsSigned},   {"index", IsIndex},
+      {"any", IsAny},      {"complex", IsComplex},     {"numeric", IsNumeric},
+      {"floats", IsFloat}, {"ints", IsInteger},        {"signed", IsSigned},
+      {"index", IsIndex},  {"quantized", IsQuantized},
   };
-  std::vector<DType> dtypes;
   for (absl::string_view name : SplitList(text, ",")) {
     const auto* group = std::ranges::find_if(kGroups, [&](auto& row) { return name == row.first; });
     if (group == std::end(kGroups)) {
-      dtypes.push_back(DTypeNamed(name));
+      if (!Read(name, dtypes.emplace_back())) return false;
       continue;
     }
     for (uint8_t number = 0; DType{number} != DType::kToken; ++number) {
-      if (group->second(DType{number})) dtypes.push_back(DType{number});
+      const DType dtype{number};
+      const bool is_named = !IsQuantized(dtype) || name == "any" || name == "quantized";
+      if (is_named && group->second(dtype)) dtypes.push_back(dtype);
     }
   }
-  return dtypes;
+  return !dtypes.empty();
 }
 
-Attr KindNamed(absl::string_view name) {
+bool ReadKind(absl::string_view name, Attr& value) {
   const std::pair<const char*, Attr> kinds[] = {
       {"bool", false},
       {"int", int64_t{0}},
@@ -76,98 +83,107 @@ Attr KindNamed(absl::string_view name) {
       {"funcs", std::vector<FunctionRef>()},
   };
   const auto* kind = std::ranges::find_if(kinds, [&](auto& row) { return name == row.first; });
-  KILN_CHECK(kind != std::end(kinds));
-  return kind->second;
+  if (kind != std::end(kinds)) value = kind->second;
+  return kind != std::end(kinds);
 }
 
-// Each reads a default of one kind.
-void Read(absl::string_view text, bool& value) { KILN_CHECK(absl::SimpleAtob(text, &value)); }
-void Read(absl::string_view text, int64_t& value) { KILN_CHECK(absl::SimpleAtoi(text, &value)); }
-void Read(absl::string_view text, float& value) { KILN_CHECK(absl::SimpleAtof(text, &value)); }
-void Read(absl::string_view text, std::string& value) { value = std::string(Inside(text)); }
-void Read(absl::string_view text, DType& value) { value = DTypeNamed(text); }
-void Read(absl::string_view text, auto& /*unknown_shape*/) { KILN_CHECK(text == "?"); }
+// Defaults.
+bool Read(absl::string_view text, bool& value) { return absl::SimpleAtob(text, &value); }
+bool Read(absl::string_view text, int64_t& value) { return absl::SimpleAtoi(text, &value); }
+bool Read(absl::string_view text, float& value) { return absl::SimpleAtof(text, &value); }
+bool Read(absl::string_view text, PartialShape& /*unknown*/) { return text == "?"; }
+bool Read(absl::string_view /*text*/, auto& /*has_no_default*/) { return false; }
+bool Read(absl::string_view text, std::string& value) {
+  value = std::string(Inside(text, "''").value_or(""));
+  return Inside(text, "''").has_value();
+}
 template <typename T>
-void Read(absl::string_view text, std::vector<T>& values) {
-  for (absl::string_view piece : SplitList(Inside(text), ",")) {
-    T value{};
-    Read(piece, value);
-    values.push_back(value);
-  }
+bool Read(absl::string_view text, std::vector<T>& values) {
+  const std::optional<absl::string_view> list = Inside(text, "[]");
+  return list && std::ranges::all_of(SplitList(*list, ","), [&](absl::string_view piece) {
+           T value{};
+           const bool read = Read(piece, value);
+           values.push_back(value);
+           return read;
+         });
 }
 
-AttrSpec ParseAttr(absl::string_view text) {
+bool ReadAttr(absl::string_view text, AttrSpec& spec) {
   const Pieces sides = Split(text, "=");
   const Pieces declaration = Split(sides[0], ":");
-  KILN_CHECK(declaration.size() == 2);
-  AttrSpec spec{.name = std::string(declaration[0])};
+  if (sides.size() > 2 || declaration.size() != 2) return false;
+  spec.name = std::string(declaration[0]);
   const absl::string_view kind = declaration[1];
-  if (absl::StartsWith(kind, "{")) {
+  if (const std::optional<absl::string_view> set = Inside(kind, "{}")) {
     spec.kind = DType::kInvalid;
-    spec.dtypes = ParseDTypeSet(Inside(kind));
+    if (!ReadDTypeSet(*set, spec.dtypes)) return false;
   } else if (absl::StartsWith(kind, "'")) {
     spec.kind = std::string();
-    for (absl::string_view choice : Split(kind, "|")) spec.choices.emplace_back(Inside(choice));
-  } else {
-    spec.kind = KindNamed(kind);
+    for (absl::string_view choice : Split(kind, "|")) {
+      if (!Read(choice, spec.choices.emplace_back())) return false;
+    }
+  } else if (!ReadKind(kind, spec.kind)) {
+    return false;
   }
-  if (sides.size() > 1) {
-    std::visit([&](auto& value) { Read(sides[1], value); }, spec.default_value.emplace(spec.kind));
-  }
-  return spec;
+  return sides.size() == 1 || std::visit([&](auto& value) { return Read(sides[1], value); },
+                                         spec.default_value.emplace(spec.kind));
 }
 
-RankRange ParseRank(absl::string_view text) {
-  RankRange rank;
+bool ReadRank(absl::string_view text, RankRange& rank) {
   const bool open = absl::ConsumeSuffix(&text, "+");
   const Pieces ends = Split(text, "-");
-  KILN_CHECK(absl::SimpleAtoi(ends.front(), &rank.min) &&
-             (open || absl::SimpleAtoi(ends.back(), &rank.max)));
-  return rank;
+  return absl::SimpleAtoi(ends.front(), &rank.min) &&
+         (open || absl::SimpleAtoi(ends.back(), &rank.max));
 }
 
-std::vector<ArgSpec> ParseArgs(absl::string_view text, const std::vector<AttrSpec>& attrs) {
-  const auto is_attr = [&](absl::string_view name) {
-    return std::ranges::any_of(attrs, [&](const AttrSpec& attr) { return attr.name == name; });
-  };
-  std::vector<ArgSpec> args;
-  for (absl::string_view arg : SplitList(text, ",")) {
-    ArgSpec& spec = args.emplace_back();
-    if (absl::ConsumePrefix(&arg, "const ")) {
-      spec.use = InputUse::kConstant;
-    } else if (absl::ConsumePrefix(&arg, "shape ")) {
-      spec.use = InputUse::kShape;
-    }
-    spec.is_ref = absl::ConsumePrefix(&arg, "ref ");
-    const Pieces declaration = Split(arg, ":");
-    KILN_CHECK(declaration.size() == 2);
-    const Pieces type_and_rank = Split(declaration[1], " rank ");
-    if (type_and_rank.size() == 2) spec.rank = ParseRank(type_and_rank[1]);
-    spec.name = std::string(declaration[0]);
-    const Pieces factors = Split(type_and_rank[0], "*");
-    if (factors.size() == 2) {
-      KILN_CHECK(is_attr(factors[0]));
-      spec.count_attr = std::string(factors[0]);
-    }
-    if (is_attr(factors.back())) {
-      spec.type_attr = std::string(factors.back());
-    } else {
-      spec.dtype = DTypeNamed(factors.back());
-    }
+template <typename Kind>
+bool Declares(const std::vector<AttrSpec>& attrs, absl::string_view name) {
+  const auto attr = std::ranges::find(attrs, name, &AttrSpec::name);
+  return attr != attrs.end() && std::holds_alternative<Kind>(attr->kind);
+}
+
+bool ReadArg(absl::string_view text, const std::vector<AttrSpec>& attrs, ArgSpec& spec) {
+  if (absl::ConsumePrefix(&text, "const ")) {
+    spec.use = InputUse::kConstant;
+  } else if (absl::ConsumePrefix(&text, "shape ")) {
+    spec.use = InputUse::kShape;
   }
-  return args;
+  spec.is_ref = absl::ConsumePrefix(&text, "ref ");
+  const Pieces declaration = Split(text, ":");
+  if (declaration.size() != 2) return false;
+  const Pieces type_and_rank = Split(declaration[1], " rank ");
+  if (type_and_rank.size() == 2 && !ReadRank(type_and_rank[1], spec.rank)) return false;
+  spec.name = std::string(declaration[0]);
+  const Pieces factors = Split(type_and_rank[0], "*");
+  if (factors.size() > 1) {
+    if (factors.size() > 2 || !Declares<int64_t>(attrs, factors[0])) return false;
+    spec.count_attr = std::string(factors[0]);
+  }
+  if (!Declares<DType>(attrs, factors.back()) &&
+      !Declares<std::vector<DType>>(attrs, factors.back())) {
+    return Read(factors.back(), spec.dtype);
+  }
+  spec.type_attr = std::string(factors.back());
+  return true;
 }
 
 }  // namespace
 
-OpSignature ParseSignature(const OpDef& def) {
+absl::StatusOr<OpSignature> ParseSignature(const OpDef& def) {
   OpSignature signature;
-  for (absl::string_view attr : SplitList(def.attrs, ";"))
-    signature.attrs.push_back(ParseAttr(attr));
+  for (absl::string_view attr : SplitList(def.attrs, ";")) {
+    if (!ReadAttr(attr, signature.attrs.emplace_back()))
+      return Invalid("the attribute \"%s\" is malformed", attr);
+  }
   const Pieces sides = Split(def.args, "->");
-  KILN_CHECK(sides.size() == 2);
-  signature.inputs = ParseArgs(sides[0], signature.attrs);
-  signature.outputs = ParseArgs(sides[1], signature.attrs);
+  if (sides.size() != 2) return Invalid("expected one -> in \"%s\"", def.args);
+  for (const auto& [side, args] :
+       {std::pair(sides[0], &signature.inputs), {sides[1], &signature.outputs}}) {
+    for (absl::string_view arg : SplitList(side, ",")) {
+      if (ReadArg(arg, signature.attrs, args->emplace_back())) continue;
+      return Invalid("the argument \"%s\" is malformed, or its type is not declared", arg);
+    }
+  }
   return signature;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "compiler/graph/attr.h"
 #include "compiler/ops/op_def.h"
 
@@ -53,8 +54,8 @@ struct OpSignature {
   std::vector<AttrSpec> attrs;
 };
 
-// Aborts on a malformed row.
-OpSignature ParseSignature(const OpDef& def);
+// The error quotes the part of a row that is malformed.
+absl::StatusOr<OpSignature> ParseSignature(const OpDef& def);
 
 // "int", "list of floats" and so on.
 std::string KindName(const Attr& attr);

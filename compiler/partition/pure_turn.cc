@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/ops/carrier.h"
 #include "compiler/partition/instantiate.h"
 #include "compiler/partition/prune.h"
 
@@ -38,7 +39,7 @@ constexpr MovableOp kMovableOps[] = {
     {"StackPushV2", Role::kResourceWrite, 1},
 };
 
-bool IsPlain(DType dtype) { return !IsBoxed(dtype) && !IsComplex(dtype); }
+bool IsPlain(DType dtype) { return !IsBoxed(dtype) && !NeedsCarrier(dtype); }
 
 class Purifier {
  public:
@@ -144,7 +145,7 @@ class Purifier {
     }
     for (int arg = static_cast<int>(num_states_); arg < cut_.feeds.size(); ++arg) {
       if (!used.contains(cut_.feeds[arg])) continue;
-      if (IsHandle(cut_.feed_dtypes[arg]) || IsComplex(cut_.feed_dtypes[arg])) return false;
+      if (IsHandle(cut_.feed_dtypes[arg]) || NeedsCarrier(cut_.feed_dtypes[arg])) return false;
       turn_.invariants.push_back(arg);
       args.push_back(cut_.feeds[arg]);
     }

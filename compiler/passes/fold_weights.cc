@@ -46,7 +46,10 @@ std::vector<bool> ChooseWeights(const Graph& graph, bool copies_constants) {
     }
     // Room for widening int8 to float32, and for padding.
     const bool bloats = node.type.bytes() > 8 * source_bytes[id] + kMaxGrowthBytes;
-    if (bloats || CountOperations(graph, node) > kMaxOperations) foldable[id] = false;
+    const bool widens_repeats =  // Kernels do that for nothing, and may use the narrowness.
+        node.prim == Prim::kConvert && graph[node.inputs[0]].prim == Prim::kBroadcast;
+    if (bloats || widens_repeats || CountOperations(graph, node) > kMaxOperations)
+      foldable[id] = false;
   }
 
   std::vector<bool> read(graph.size());

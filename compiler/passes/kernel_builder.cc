@@ -21,6 +21,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/ir/typing.h"
 #include "compiler/passes/compose.h"
 
 namespace kiln {
@@ -123,7 +124,9 @@ class KernelBuilder {
     } else {
       axes_.end()[-2].role = LoopRole::kRow;
       axes_.back().role = LoopRole::kColumn;
-      axes_.push_back({operand.back(), LoopRole::kReduced});
+      const int64_t steps = StepsInPanelRow(graph_, anchor);
+      axes_.push_back({operand.back() / steps, LoopRole::kReduced});
+      if (steps > 1) axes_.push_back({steps, LoopRole::kReduced});
     }
   }
 
@@ -187,7 +190,9 @@ class KernelBuilder {
       if (!std::holds_alternative<Affine>(composed)) break;
       at = {view.inputs[0], std::get<Affine>(std::move(composed))};
     }
-    if (!IsLoaded(at.node)) Store(id);
+    // Overlapping windows could be far larger than what they show.
+    const bool repeats = at.node != id && graph_[id].type.size() > graph_[at.node].type.size();
+    if (!IsLoaded(at.node)) Store(repeats ? at.node : id);
     return at;
   }
 
@@ -316,25 +321,28 @@ class KernelBuilder {
   int Dot(const Node& node) {
     Dims strides = RowMajorStrides(DimsOf(node.inputs[0]));
     strides.insert(strides.end() - 1, 0);  // The columns.
+    const int64_t steps = StepsInPanelRow(graph_, node);
+    if (steps > 1) strides.insert(strides.end() - 1, steps);
     const Cursor left = SkipViews({node.inputs[0], OverLoops(strides)});
     if (!IsLoaded(left.node)) Store(left.node);
-    if (IsWorthCopying(node, left)) Store(node.inputs[0]);
+    const bool splits_quads =
+        steps > 1 && (extents_.back() != steps || left.position.strides.back() != 1);
+    if (splits_quads || IsWorthCopying(node, left)) Store(node.inputs[0]);
 
-    // [batch.., panels, depth, width]
+    // [batch.., panels, depth / steps, width * steps]
     const Dims& dims = DimsOf(node.inputs[1]);
     const Cursor right = Locate(node.inputs[1]);
     const DimSpan layout = right.position.strides;
     const DimSpan panel = layout.last(3);
-    kernel_.panel_width = dims.back();
+    kernel_.panel_width = dims.back() / steps;
     if (!IsWorthReadingInPlace(node, panel)) Store(Unbroadcast(node.inputs[1]));
-    const Affine walk =
-        OverLoops(Join(layout.first(layout.size() - 3), {0, 1, panel[1]}), right.position.offset);
+    const Affine walk = OverLoops(Join(layout.first(layout.size() - 3), {0, steps, panel[1], 1}),
+                                  right.position.offset);
 
-    const DType dtype = node.type.dtype;
     const int a = Load(left);
-    const int b =
-        Append({Prim::kGather, dtype}, Access{right.node, walk, {{dims.end()[-3], panel[0]}}});
-    return Append({Prim::kPackedDot, dtype, {a, b}});
+    const int b = Append({Prim::kGather, graph_[right.node].type.dtype},
+                         Access{right.node, walk, {{dims.end()[-3], panel[0]}}});
+    return Append({Prim::kPackedDot, node.type.dtype, {a, b}});
   }
 
   // A transposed left side takes a cache line and a page for each step, and again for each panel.
@@ -349,7 +357,7 @@ class KernelBuilder {
   // copy only while they are few, or are read only a few times.
   bool IsWorthReadingInPlace(const Node& dot, DimSpan panel_strides) const {
     const DimSpan left = DimSpan(DimsOf(dot.inputs[0])).last(2);
-    const bool packed = panel_strides[1] == kernel_.panel_width;
+    const bool packed = panel_strides[1] == DimsOf(dot.inputs[1]).back();
     const bool in_memory = panel_strides[2] == 1 && panel_strides[1] != 0;
     return in_memory && (packed || left[0] <= 32 || left[1] <= 256);
   }

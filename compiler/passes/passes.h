@@ -52,6 +52,9 @@ absl::StatusOr<Graph> FoldConstants(const Graph& graph, const PassContext& conte
 // Applies the table of rules.h.
 absl::StatusOr<Graph> Simplify(const Graph& graph, const PassContext& context);
 
+// Takes a dot or conv of dequantized or widened bytes on the bytes themselves.
+absl::StatusOr<Graph> FindByteProducts(const Graph& graph, const PassContext& context);
+
 // Moves a constant scale per output channel, such as a batch norm's, into the constant weights of
 // the dot or conv before it.
 absl::StatusOr<Graph> FoldScales(const Graph& graph, const PassContext& context);

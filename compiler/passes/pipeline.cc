@@ -30,6 +30,7 @@ constexpr Pass kPipeline[] = {
     {"drop-empties", DropEmpties, kRequired},
     {"fold", FoldConstants},
     {"simplify", Simplify},
+    {"byte-products", FindByteProducts},  // Before scales vanish into float weights.
     {"fold-scales", FoldScales},
     {"layout", AssignLayouts, kRequired},
     {"split-reductions", SplitReductions, kRequired},  // After layout, which makes some.

@@ -107,4 +107,9 @@ int PanelsOf(const Kernel& kernel) {
   return kernel.panel_width > 0 ? kernel.body[FindAnchor(kernel.body)->operands[1]].access : -1;
 }
 
+bool IsOnBytes(const Kernel& kernel) {
+  const Instruction* dot = kernel.panel_width > 0 ? FindAnchor(kernel.body) : nullptr;
+  return dot != nullptr && kernel.body[dot->operands[0]].dtype != dot->dtype;
+}
+
 }  // namespace kiln

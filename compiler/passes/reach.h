@@ -21,4 +21,7 @@ Interval ResultsIn(const Kernel& kernel, Interval positions);
 // The access of a packed dot's right side, or -1.
 int PanelsOf(const Kernel& kernel);
 
+// Whether it has a packed dot of bytes. Its last reduced loop is then over one quad.
+bool IsOnBytes(const Kernel& kernel);
+
 }  // namespace kiln

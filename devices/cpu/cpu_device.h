@@ -15,7 +15,7 @@
 namespace kiln {
 
 struct CpuOptions {
-  std::string isa;  // "avx2" or "avx512" caps the instruction set. Empty: all that the host has.
+  std::string isa;  // "avx2" or the like caps the instruction set. Empty: all that the host has.
   PassOptions passes;
   DiskCacheOptions cache;
   std::string spill_dir;  // Where weights go once they are packed. Empty: they stay in memory.

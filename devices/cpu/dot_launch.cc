@@ -29,6 +29,12 @@ constexpr double kMaxCyclesInTurn = 4e6;  // Longer work needs finer tasks more 
 // The size of the fewest equal pieces of at most `most`.
 int64_t EvenPiece(int64_t extent, int64_t most) { return CeilDiv(extent, CeilDiv(extent, most)); }
 
+// For the left side and the right. A quad of bytes is one step.
+Nest StepsOfDepth(Kernel kernel, const Anatomy& anatomy) {
+  if (anatomy.on_bytes) kernel.loops.back().extent = 1;
+  return Restrict(NestOf(kernel, LoopRole::kReduced), {anatomy.left, anatomy.right});
+}
+
 }  // namespace
 
 DotLaunch::RowWalk::RowWalk(const Kernel& kernel, int access)
@@ -70,15 +76,16 @@ DotLaunch::DotLaunch(const Kernel& kernel, const Anatomy& anatomy, LaunchContext
       width_(kernel.panel_width),
       row_bytes_(width_ * SizeOf(anatomy.dtype)),
       panels_(CeilDiv(columns_, width_)),
-      panel_stride_(kernel.accesses[right_].indexed[0].stride * SizeOf(anatomy.dtype)),
+      panel_stride_(kernel.accesses[right_].indexed[0].stride * UnitsOf(kernel)[right_]),
       // Reading the panels takes as long as a few more rows would.
       cycles_(EstimateCycles(kernel, context.target) * (1 + 4 / static_cast<double>(rows_))),
       left_rows_(kernel, anatomy.left),
       plain_(AsPlainEpilogue(kernel)) {
-  CutDepth(Restrict(NestOf(kernel, LoopRole::kReduced), {anatomy.left, right_}));
+  CutDepth(StepsOfDepth(kernel, anatomy));
   tiles_.emplace(
       TileFamily{anatomy.dtype, static_cast<int>(row_bytes_ / context.target.vector_bytes),
-                 left_step_ == SizeOf(anatomy.dtype) && panel_step_ == row_bytes_},
+                 left_step_ == SizeOf(anatomy.dtype) && panel_step_ == row_bytes_,
+                 anatomy.on_bytes},
       context);
   if (plain_) result_rows_.emplace(kernel, plain_->result);
   if (plain_ && plain_->residual >= 0) residual_rows_.emplace(kernel, plain_->residual);
@@ -237,10 +244,17 @@ void DotLaunch::FinishPanel(TileArgs args, const Block& block, int64_t panel) co
   const Interval columns{panel * width_, std::min((panel + 1) * width_, columns_)};
   if (plain_ && (columns.size() == width_ || !epilogue_)) {
     args.results = block.results.data();
-    args.column = panel * row_bytes_;
+    const bool requantizes = plain_->scale >= 0;
+    const auto columns_of = [&](int access) { return block.starts[access] + panel * row_bytes_; };
+    args.column = panel * (requantizes ? width_ : row_bytes_);
     args.spare_columns = width_ - columns.size();
-    if (plain_->bias >= 0) args.bias = block.starts[plain_->bias] + args.column;
-    if (plain_->late_bias >= 0) args.late_bias = block.starts[plain_->late_bias] + args.column;
+    if (requantizes) {
+      args.has_one_scale = plain_->has_one_scale ? 1 : 0;
+      args.scales = plain_->has_one_scale ? block.starts[plain_->scale] : columns_of(plain_->scale);
+      args.offset = block.starts[plain_->offset];
+    }
+    if (plain_->bias >= 0) args.bias = columns_of(plain_->bias);
+    if (plain_->late_bias >= 0) args.late_bias = columns_of(plain_->late_bias);
     if (plain_->residual >= 0) args.residuals = block.residuals.data();
     if (plain_->floor) args.floor = &*plain_->floor;
     if (plain_->ceiling) args.ceiling = &*plain_->ceiling;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/passes/reach.h"
+
 namespace kiln {
 namespace {
 
@@ -21,13 +23,21 @@ Axis OnePanel(const Anatomy& anatomy, int64_t row_bytes) {
   return columns;
 }
 
+enum class Spread : uint8_t { kScalar, kByColumn, kByElement };
+
 // Peels a body from its store towards its dot.
 class EpilogueMatcher {
  public:
   explicit EpilogueMatcher(const Kernel& kernel)
       : kernel_(kernel), at_(&kernel.body[kernel.body.back().operands[0]]) {}
 
-  bool AtDot() const { return at_->prim == Prim::kPackedDot && at_->dtype == DType::kF32; }
+  bool AtDot(DType dtype) const { return at_->prim == Prim::kPackedDot && at_->dtype == dtype; }
+
+  bool TakeCast(Prim prim, DType to) {
+    if (at_->prim != prim || at_->dtype != to) return false;
+    at_ = &kernel_.body[at_->operands[0]];
+    return true;
+  }
 
   std::optional<float> TakeBound(Prim prim) {
     const Instruction* bound = Take(prim, [](const Instruction& operand) {
@@ -37,18 +47,18 @@ class EpilogueMatcher {
   }
 
   // The access, or -1.
-  int TakeAddend(bool same_for_each_row) {
-    const Instruction* load = Take(Prim::kAdd, [&](const Instruction& operand) {
-      return operand.prim == Prim::kGather && operand.operands.empty() &&
-             RunsAlongColumns(operand.access) &&
-             IsSameForEachRow(operand.access) == same_for_each_row;
+  int TakeLoad(Prim prim, Spread spread) {
+    const Instruction* load = Take(prim, [&](const Instruction& operand) {
+      if (operand.prim != Prim::kGather || !operand.operands.empty()) return false;
+      return ColumnStride(operand.access) == (spread == Spread::kScalar ? 0 : 1) &&
+             IsSameForEachRow(operand.access) == (spread != Spread::kByElement);
     });
     return load == nullptr ? -1 : load->access;
   }
 
-  bool RunsAlongColumns(int access) const {
+  int64_t ColumnStride(int access) const {
     const auto column = std::ranges::find(kernel_.loops, LoopRole::kColumn, &Loop::role);
-    return kernel_.accesses[access].map.strides[column - kernel_.loops.begin()] == 1;
+    return kernel_.accesses[access].map.strides[column - kernel_.loops.begin()];
   }
 
  private:
@@ -79,11 +89,30 @@ class EpilogueMatcher {
   const Instruction* at_;
 };
 
+std::optional<PlainEpilogue> MatchRequantization(EpilogueMatcher matcher, PlainEpilogue plain) {
+  if (!matcher.TakeCast(Prim::kConvert, DType::kU8) ||
+      !matcher.TakeCast(Prim::kBitcast, DType::kI32)) {
+    return std::nullopt;
+  }
+  plain.ceiling = matcher.TakeBound(Prim::kMin);
+  plain.floor = matcher.TakeBound(Prim::kMax);
+  plain.offset = matcher.TakeLoad(Prim::kAdd, Spread::kScalar);
+  plain.scale = matcher.TakeLoad(Prim::kMul, Spread::kScalar);
+  plain.has_one_scale = plain.scale >= 0;
+  if (!plain.has_one_scale) plain.scale = matcher.TakeLoad(Prim::kMul, Spread::kByColumn);
+  if (!matcher.TakeCast(Prim::kConvert, DType::kF32)) return std::nullopt;
+  plain.bias = matcher.TakeLoad(Prim::kAdd, Spread::kByColumn);
+  const bool is_whole =
+      plain.ceiling && plain.floor && plain.offset >= 0 && plain.scale >= 0 && plain.bias >= 0;
+  return is_whole && matcher.AtDot(DType::kI32) ? std::optional(plain) : std::nullopt;
+}
+
 }  // namespace
 
 Anatomy::Anatomy(const Kernel& kernel) {
   const Instruction& dot = *FindAnchor(kernel.body);
   dtype = dot.dtype;
+  on_bytes = IsOnBytes(kernel);
   left = kernel.body[dot.operands[0]].access;
   right = kernel.body[dot.operands[1]].access;
 
@@ -144,13 +173,14 @@ void Epilogue::Run(const PerAccess& starts, int64_t sums, Interval rows, Interva
 std::optional<PlainEpilogue> AsPlainEpilogue(const Kernel& kernel) {
   EpilogueMatcher matcher(kernel);
   PlainEpilogue plain{.result = kernel.body.back().access};
+  if (matcher.ColumnStride(plain.result) != 1) return std::nullopt;
+  if (IsOnBytes(kernel)) return MatchRequantization(matcher, plain);
   plain.ceiling = matcher.TakeBound(Prim::kMin);
   plain.floor = matcher.TakeBound(Prim::kMax);
-  plain.late_bias = matcher.TakeAddend(/*same_for_each_row=*/true);
-  plain.residual = matcher.TakeAddend(/*same_for_each_row=*/false);
-  plain.bias = matcher.TakeAddend(/*same_for_each_row=*/true);
-  if (!matcher.AtDot() || !matcher.RunsAlongColumns(plain.result)) return std::nullopt;
-  return plain;
+  plain.late_bias = matcher.TakeLoad(Prim::kAdd, Spread::kByColumn);
+  plain.residual = matcher.TakeLoad(Prim::kAdd, Spread::kByElement);
+  plain.bias = matcher.TakeLoad(Prim::kAdd, Spread::kByColumn);
+  return matcher.AtDot(DType::kF32) ? std::optional(plain) : std::nullopt;
 }
 
 }  // namespace kiln

@@ -13,7 +13,8 @@ namespace kiln {
 struct Anatomy {
   explicit Anatomy(const Kernel& kernel);
 
-  DType dtype;
+  DType dtype;  // Of the sums.
+  bool on_bytes;
   int left;
   int right;
   Kernel epilogue;  // The body with the dot as a load.
@@ -42,12 +43,21 @@ class Epilogue {
 //
 //     result = clamp(sum + bias[column] + residual[row, column] + late_bias[column], floor,
 //     ceiling)
+//
+// For bytes it requantizes, and has each of these parts. The offset is so large that the sum's last
+// bit is worth 1, which rounds it:
+//
+//     result = low byte of the bits of clamp(float(sum + bias[column]) * scale + offset, floor,
+//     ceiling)
 struct PlainEpilogue {
   // Accesses of the kernel.
   int result;
   int bias = -1;
   int residual = -1;
   int late_bias = -1;
+  int scale = -1;
+  bool has_one_scale = false;  // Or else one for each column.
+  int offset = -1;
   std::optional<float> floor;
   std::optional<float> ceiling;
 };

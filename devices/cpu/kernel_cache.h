@@ -14,7 +14,7 @@ class KernelCache final : public FamilyCache<MachineCode> {
   // Code uses the features of the target's processor, whatever more this one has.
   explicit KernelCache(const Target& target, std::unique_ptr<DiskCache> disk = nullptr,
                        std::string dump_dir = "")
-      : FamilyCache(target, target.llvm_cpu, std::move(disk), std::move(dump_dir)) {}
+      : FamilyCache(target, target.isa, std::move(disk), std::move(dump_dir)) {}
 
  private:
   absl::StatusOr<std::string> Compile(Code& code, absl::string_view suffix,

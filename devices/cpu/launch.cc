@@ -1,6 +1,7 @@
 #include "devices/cpu/launch.h"
 
 #include "compiler/ir/cost.h"
+#include "compiler/ir/typing.h"
 #include "compiler/passes/reach.h"
 #include "devices/cpu/dot_launch.h"
 #include "devices/cpu/loop_emitter.h"
@@ -17,6 +18,7 @@ double EstimateCycles(const Kernel& kernel, const Target& target) {
   for (const Loop& loop : kernel.loops) {
     if (loop.role == LoopRole::kReduced) terms *= static_cast<double>(loop.extent);
   }
+  if (IsOnBytes(kernel) && target.quad_dot != nullptr) terms /= kQuad;
   const std::vector<bool> inside = ReducedInstructions(kernel.body);
   double operations = kernel.panel_width > 0 ? terms : 0;  // For each result.
   for (size_t i = 0; i < kernel.body.size(); ++i) {

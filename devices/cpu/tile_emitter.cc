@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/shape.h"
+#include "devices/llvm/byte_math.h"
 
 namespace kiln {
 namespace {
@@ -29,6 +30,10 @@ class TileEmitter {
         args_(args) {}
 
   void Emit() {
+    for (int v = 0; v < family_.vectors; ++v) {
+      starts_.emplace_back(code_.Number(family_.dtype, lanes_, 0));
+    }
+    if (family_.on_bytes && LowersLeftBytes(code_.target())) AddShortfalls();
     const Local prefetch(Arg(offsetof(TileArgs, prefetch)));
     code_.Repeat(Arg(offsetof(TileArgs, tiles)), [&](Expr tile) { EmitTile(tile, prefetch); });
   }
@@ -40,13 +45,23 @@ class TileEmitter {
     return code_.Load(family_.dtype, lanes_, address + i * vector_bytes_, mask);
   }
 
+  void AddShortfalls() {
+    const Expr steps = Arg(offsetof(TileArgs, segment_count)) * Arg(offsetof(TileArgs, depth));
+    code_.Repeat(steps, [&](Expr k) {
+      const Expr row = Arg(offsetof(TileArgs, panel)) + k * Arg(offsetof(TileArgs, panel_step));
+      for (int v = 0; v < family_.vectors; ++v) {
+        starts_[v].Set(AddShortfall(*starts_[v], Vector(row, v)));
+      }
+    });
+  }
+
   void EmitTile(Expr tile, const Local& prefetch) {
     const int count = rows_ * family_.vectors;
     const auto memory = [&] {
       return Arg(offsetof(TileArgs, sums)) + tile * (count * vector_bytes_);
     };
     sums_.clear();
-    for (int i = 0; i < count; ++i) sums_.emplace_back(code_.Number(family_.dtype, lanes_, 0));
+    for (int i = 0; i < count; ++i) sums_.emplace_back(*starts_[i % family_.vectors]);
     if (family_.dtype == DType::kF32) {
       PrefetchRows(offsetof(TileArgs, results), tile);
       PrefetchRows(offsetof(TileArgs, residuals), tile);
@@ -67,8 +82,14 @@ class TileEmitter {
       for (int i = 0; i < count; ++i) sums_[i].Set(*sums_[i] + Vector(address, i));
     });
     if (family_.dtype == DType::kF32) return Finish(tile, memory());
-    const Expr address = memory();
-    for (int i = 0; i < count; ++i) code_.Store(*sums_[i], address + i * vector_bytes_);
+    const auto store_sums = [&] {
+      const Expr address = memory();
+      for (int i = 0; i < count; ++i) code_.Store(*sums_[i], address + i * vector_bytes_);
+    };
+    if (!family_.on_bytes) return store_sums();
+    const Expr results = Arg(offsetof(TileArgs, results));
+    code_.If(Eq(results, 0), store_sums);
+    code_.If(Ne(results, 0), [&] { Requantize(tile, results); });
   }
 
   void IfSet(int offset, absl::FunctionRef<void(Expr)> body) {
@@ -99,12 +120,42 @@ class TileEmitter {
     }
   }
 
-  void Finish(Expr tile, Expr memory) {
+  std::vector<Expr> ColumnMasks() {
     std::vector<Expr> masks(family_.vectors);
     for (int v = 0; v < family_.vectors && code_.target().cheap_masked_stores; ++v) {
       const Expr left = (family_.vectors - v) * lanes_ - Arg(offsetof(TileArgs, spare_columns));
       masks[v] = code_.Iota(DType::kI32, lanes_) < Cast(left, DType::kI32);
     }
+    return masks;
+  }
+
+  Expr SplatAt(Expr address) { return Splat(code_.Load(DType::kF32, kScalar, address), lanes_); }
+
+  void Requantize(Expr tile, Expr results) {
+    const std::vector<Expr> masks = ColumnMasks();
+    const Expr offset = SplatAt(Arg(offsetof(TileArgs, offset)));
+    const Expr floor = SplatAt(Arg(offsetof(TileArgs, floor)));
+    const Expr ceiling = SplatAt(Arg(offsetof(TileArgs, ceiling)));
+    const Expr scales = Arg(offsetof(TileArgs, scales));
+    std::vector<Expr> rows(rows_);
+    for (int row = 0; row < rows_; ++row) rows[row] = RowIn(results, tile, row);
+    for (int v = 0; v < family_.vectors; ++v) {
+      const Local scale(SplatAt(scales));
+      code_.If(Eq(Arg(offsetof(TileArgs, has_one_scale)), 0), [&] {
+        scale.Set(code_.Load(DType::kF32, lanes_, scales + v * vector_bytes_, masks[v]));
+      });
+      const Expr bias = Vector(Arg(offsetof(TileArgs, bias)), v, masks[v]);
+      for (int row = 0; row < rows_; ++row) {
+        const Expr sum = Cast(*sums_[row * family_.vectors + v] + bias, DType::kF32);
+        const Expr code = Clamp(Fma(sum, *scale, offset), floor, ceiling);
+        code_.Store(Cast(Reinterpret(code, DType::kI32), DType::kU8), rows[row] + v * lanes_,
+                    masks[v]);
+      }
+    }
+  }
+
+  void Finish(Expr tile, Expr memory) {
+    const std::vector<Expr> masks = ColumnMasks();
     const auto add_bias = [&](Expr address) {
       std::vector<Expr> bias(family_.vectors);
       for (int v = 0; v < family_.vectors; ++v) bias[v] = Vector(address, v, masks[v]);
@@ -123,7 +174,7 @@ class TileEmitter {
     for (const auto& [offset, prim] : {std::pair(offsetof(TileArgs, floor), Prim::kMax),
                                        std::pair(offsetof(TileArgs, ceiling), Prim::kMin)}) {
       IfSet(static_cast<int>(offset), [&](Expr address) {
-        const Expr bound = Splat(code_.Load(DType::kF32, kScalar, address), lanes_);
+        const Expr bound = SplatAt(address);
         for (const Local& sum : sums_) sum.Set(Native(prim, bound, *sum));
       });
     }
@@ -173,17 +224,22 @@ class TileEmitter {
 
   // Adds one outer product.
   void EmitStep(const std::vector<Expr>& rows, Expr along, Expr ahead, Expr panel) {
-    std::vector<Expr> weights(family_.vectors);
-    for (int v = 0; v < family_.vectors; ++v) weights[v] = Vector(panel, v);
     for (int at = 0; IsBoundByArithmetic() && at + kCacheLine <= family_.vectors * vector_bytes_;
          at += kCacheLine) {
       code_.Prefetch(panel + (kPanelLookAhead + at), Code::Cache::kL1);
     }
-    for (int row = 0; row < rows_; ++row) {
-      const Expr x = Splat(code_.Load(family_.dtype, kScalar, rows[row] + along + ahead), lanes_);
+    const bool on_bytes = family_.on_bytes;
+    for (int part = 0; part < (on_bytes ? QuadParts(code_.target()) : 1); ++part) {
+      std::vector<Expr> weights(family_.vectors);
       for (int v = 0; v < family_.vectors; ++v) {
-        const Local& sum = sums_[row * family_.vectors + v];
-        sum.Set(Fma(x, weights[v], *sum));
+        weights[v] = on_bytes ? RightPart(Vector(panel, v), part) : Vector(panel, v);
+      }
+      for (int row = 0; row < rows_; ++row) {
+        Expr x = Splat(code_.Load(family_.dtype, kScalar, rows[row] + along + ahead), lanes_);
+        if (on_bytes) x = LeftPart(x, part);
+        UpdateRow(row, [&](Expr sum, int v) {
+          return on_bytes ? AddProducts(sum, x, weights[v]) : Fma(x, weights[v], sum);
+        });
       }
     }
   }
@@ -194,13 +250,15 @@ class TileEmitter {
   const int vector_bytes_;
   Code& code_;
   const Expr args_;
+  std::vector<Local> starts_;  // Of the sums of any row.
   std::vector<Local> sums_;
 };
 
 }  // namespace
 
 std::string TileFamily::Key() const {
-  return absl::StrCat("tile ", ShortName(dtype), " vectors=", vectors, unit_steps ? " unit" : "");
+  return absl::StrCat("tile ", ShortName(dtype), " vectors=", vectors, unit_steps ? " unit" : "",
+                      on_bytes ? " bytes" : "");
 }
 
 int TileRows(const Target& target, int vectors) {
@@ -226,8 +284,9 @@ int64_t PanelWidth(const Target& target, DType dtype, int64_t columns) {
 
 void EmitTile(const TileFamily& family, int rows, Code& code) {
   code.Function(
-      absl::StrCat("tile_", ShortName(family.dtype), "_", rows, "x", family.vectors), 1,
-      [&](absl::Span<const Expr> args) { TileEmitter(family, rows, code, args[0]).Emit(); });
+      absl::StrCat("tile_", family.on_bytes ? "u8" : ShortName(family.dtype), "_", rows, "x",
+                   family.vectors),
+      1, [&](absl::Span<const Expr> args) { TileEmitter(family, rows, code, args[0]).Emit(); });
 }
 
 }  // namespace kiln

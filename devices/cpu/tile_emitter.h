@@ -12,8 +12,9 @@ namespace kiln {
 // All that a tile's code depends on.
 struct TileFamily {
   DType dtype;
-  int vectors;      // Across a panel.
-  bool unit_steps;  // The left side is contiguous along the depth, and the panel is packed.
+  int vectors;            // Across a panel.
+  bool unit_steps;        // The left side is contiguous along the depth, and the panel is packed.
+  bool on_bytes = false;  // The sums are int32, and each step of the depth is a quad.
 
   std::string Key() const;
 };
@@ -47,8 +48,8 @@ struct TileArgs {
   int64_t prefetch;
   int64_t prefetch_step;
 
-  // For float32. If `results` is set, the sums go there through a PlainEpilogue, whose other parts
-  // may be null. The two tables have each row's address, to which `column` is added.
+  // For float32 and bytes. If `results` is set, the sums go there through a PlainEpilogue, whose
+  // other parts may be null. The two tables have each row's address, to which `column` is added.
   const int64_t* results;
   const int64_t* residuals;
   int64_t column;
@@ -57,6 +58,10 @@ struct TileArgs {
   int64_t late_bias;
   const float* floor;
   const float* ceiling;
+  // For bytes, which need every part but the residuals and the late bias.
+  int64_t scales;
+  int64_t has_one_scale;
+  int64_t offset;
 };
 
 using TileFunction = void(const TileArgs* args);

@@ -17,6 +17,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/formula.h"
+#include "compiler/passes/reach.h"
 #include "devices/cpu/dot_launch.h"
 #include "devices/cpu/scratch.h"
 #include "devices/cpu/winograd_emitter.h"
@@ -239,7 +240,7 @@ class WinogradLaunch final : public Launch {
 
 std::optional<WinogradPlan> PlanWinograd(const Graph& graph, const Kernel& kernel,
                                          const Target& target) {
-  if (kernel.panel_width == 0 || !kernel.over_windows) return std::nullopt;
+  if (kernel.panel_width == 0 || !kernel.over_windows || IsOnBytes(kernel)) return std::nullopt;
   const Anatomy anatomy(kernel);
   const Access& right = kernel.accesses[anatomy.right];
   const Tensor& weights = graph[right.buffer].attrs.value;

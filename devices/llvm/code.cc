@@ -247,14 +247,15 @@ Expr Code::StackAddress(int bytes) {
   return {this, ir.CreatePtrToInt(slot, ir.getInt64Ty()), DType::kI64};
 }
 
-Expr Code::Call(absl::string_view symbol, absl::Span<const Expr> args) {
+Expr Code::Call(absl::string_view symbol, absl::Span<const Expr> args, Expr like) {
   std::vector<llvm::Value*> values;
-  for (Expr arg : args) values.push_back(arg.value);
-  llvm::Type* type = values[0]->getType();
-  const std::vector<llvm::Type*> params(args.size(), type);
+  std::vector<llvm::Type*> params;
+  for (Expr arg : args) params.push_back(values.emplace_back(arg.value)->getType());
+  if (!like.is_set()) like = args[0];
   const llvm::FunctionCallee callee = impl_->module.getOrInsertFunction(
-      std::string(symbol), llvm::FunctionType::get(type, params, /*isVarArg=*/false));
-  return Like(args[0], impl_->ir.CreateCall(callee, values));
+      std::string(symbol),
+      llvm::FunctionType::get(like.value->getType(), params, /*isVarArg=*/false));
+  return Like(like, impl_->ir.CreateCall(callee, values));
 }
 
 Expr Native(Prim prim, Expr x) {
@@ -323,6 +324,7 @@ Expr Cast(Expr x, DType dtype) {
 }
 
 Expr Reinterpret(Expr x, DType dtype) {
+  x.lanes = x.lanes * SizeOf(x.dtype) / SizeOf(dtype);
   return Like(x, Ir(x).CreateBitCast(x.value, TypeLike(x, dtype)), dtype);
 }
 

@@ -96,8 +96,9 @@ class Code {
   void Prefetch(Expr address, Cache into);
   Expr StackAddress(int bytes);  // Of fresh, aligned bytes.
 
-  // Calls a function of runtime_symbols.h, whose result has the type of its first argument.
-  Expr Call(absl::string_view symbol, absl::Span<const Expr> args);
+  // Calls an intrinsic or a function of runtime_symbols.h. Its result is of the type of `like`, or
+  // else of its first argument.
+  Expr Call(absl::string_view symbol, absl::Span<const Expr> args, Expr like = {});
   // The same for a function of this module, which `body` writes when it is first called.
   Expr Subroutine(absl::string_view name, absl::Span<const Expr> args,
                   absl::FunctionRef<Expr(absl::Span<const Expr>)> body);
@@ -120,7 +121,7 @@ Expr Polynomial(Expr x, absl::Span<const double> coefficients);
 Expr Select(Expr condition, Term if_true, Term if_false);
 // A float out of an integer type's range gives poison. Of the halves, only f16 to and from f32.
 Expr Cast(Expr x, DType dtype);
-Expr Reinterpret(Expr x, DType dtype);
+Expr Reinterpret(Expr x, DType dtype);  // A vector keeps its bytes, and so may change its lanes.
 
 Expr Splat(Expr scalar, int lanes);
 Expr FirstLane(Expr x);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "devices/llvm/bare_math.h"
 #include "devices/llvm/portable_math.h"
 #include "devices/llvm/transcendental.h"
@@ -15,7 +16,7 @@ bool IsBare(Expr x) { return x.code->target().is_bare; }
 
 // LLVM 19 can crash as it selects NEON instructions for a vector of one float16.
 bool CastsHalves(Expr x) {
-  return !IsBare(x) && (x.lanes > 1 || absl::string_view(x.code->target().isa) != "neon");
+  return !IsBare(x) && (x.lanes > 1 || !absl::StartsWith(x.code->target().isa, "neon"));
 }
 
 Expr Widen(Expr half) {

@@ -42,29 +42,32 @@ std::unique_ptr<llvm::TargetMachine> NewMachine(const Target& target) {
   std::string error;
   const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(TripleOf(target), error);
   KILN_CHECK(backend != nullptr);
-  // From PTX 8.1 on, a kernel may have 32 KB of parameters.
-  const char* features = target.is_gpu ? "+ptx81" : "";
-  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
-      TripleOf(target), target.llvm_cpu, features, {}, llvm::Reloc::PIC_, llvm::CodeModel::Small));
+  return std::unique_ptr<llvm::TargetMachine>(
+      backend->createTargetMachine(TripleOf(target), target.llvm_cpu, target.features, {},
+                                   llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
 
 // A TargetMachine is slow to make and serves one thread at a time.
 class MachinePool {
  public:
   std::unique_ptr<llvm::TargetMachine> Take(const Target& target) {
-    if (const absl::MutexLock lock(&mu_); idle_.contains(target.llvm_cpu)) {
-      return std::move(idle_.extract(target.llvm_cpu).mapped());
+    const std::string key = KeyOf(target);
+    if (const absl::MutexLock lock(&mu_); idle_.contains(key)) {
+      return std::move(idle_.extract(key).mapped());
     }
     return NewMachine(target);
   }
 
-  void Give(std::unique_ptr<llvm::TargetMachine> machine) {
-    std::string cpu = machine->getTargetCPU().str();
+  void Give(const Target& target, std::unique_ptr<llvm::TargetMachine> machine) {
     const absl::MutexLock lock(&mu_);
-    idle_.emplace(std::move(cpu), std::move(machine));
+    idle_.emplace(KeyOf(target), std::move(machine));
   }
 
  private:
+  static std::string KeyOf(const Target& target) {
+    return absl::StrCat(target.llvm_cpu, target.features);
+  }
+
   absl::Mutex mu_;
   std::multimap<std::string, std::unique_ptr<llvm::TargetMachine>> idle_ ABSL_GUARDED_BY(mu_);
 };
@@ -119,7 +122,7 @@ absl::StatusOr<std::string> CompileModule(Code& code, absl::string_view suffix,
   std::string output =
       Generate(*machine, module,
                is_gpu ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile);
-  machines.Give(std::move(machine));
+  machines.Give(code.target(), std::move(machine));
   return output;
 }
 

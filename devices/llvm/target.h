@@ -19,6 +19,12 @@ struct Target {
   bool is_bare = false;     // It has no FMA, and no instruction that rounds or converts a half.
   int64_t cache_bytes = 0;  // That a core has to itself. No code depends on it.
 
+  const char* features = "";  // LLVM's names for what it has beyond `llvm_cpu`.
+  // LLVM's intrinsics, if any, that sum products within each 32-bit lane: see byte_math.h.
+  const char* pair_dot = nullptr;   // Of two int16.
+  const char* quad_dot = nullptr;   // Of four bytes, uint8 by int8,
+  bool quad_dot_is_signed = false;  // or else int8 by int8.
+
   bool is_gpu = false;  // Its code is scalar, but for loads and stores: see gpu_code.h.
 
   int Lanes(DType dtype) const { return vector_bytes / SizeOf(dtype); }

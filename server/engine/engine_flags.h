@@ -6,7 +6,9 @@
 #include <filesystem>
 #include <iostream>
 #include <string>
+#include <vector>
 
+#include "compiler/ops/plugins.h"
 #include "server/engine/engine_options.h"
 
 namespace kiln {
@@ -53,6 +55,23 @@ inline void AddDiskFlags(CLI::App& group, CpuOptions& options) {
       ->excludes(spill);
 }
 
+// A plugin is loaded as the flags are read, and so before any graph is.
+inline void AddPluginFlag(CLI::App& group) {
+  group
+      .add_option_function<std::vector<std::string>>(
+          "--plugin",
+          [](const std::vector<std::string>& paths) {
+            for (const std::string& path : paths) {
+              const absl::Status status = LoadPlugin(path);
+              if (!status.ok())
+                throw CLI::ValidationError("--plugin", std::string(status.message()));
+            }
+          },
+          "Load custom ops from this shared library")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+}
+
 // Adds a group of flags that fill `options`, which must outlive the parse, and returns it. Inline,
 // so that the engine itself does not compile CLI11.
 inline CLI::App* AddEngineFlags(CLI::App& app, EngineOptions& options) {
@@ -73,7 +92,10 @@ inline CLI::App* AddEngineFlags(CLI::App& app, EngineOptions& options) {
       "Keep full float32 in a GPU's products, and NaN in the ReLU after one");
   group->add_option("--threads", options.threads, "Threads for each set of cores [one per core]")
       ->type_name("N");
-  group->add_option("--isa", options.cpu.isa, "Cap the instruction set: sse2, avx2, avx512 or neon")
+  group
+      ->add_option(
+          "--isa", options.cpu.isa,
+          "Cap the instruction set: sse2, avx2, avxvnni, avx512, avx512vnni, neon or neondot")
       ->type_name("NAME");
   group->add_flag("--interpret", options.interpret,
                   "Use the slow reference interpreter in place of the JIT");
@@ -88,6 +110,7 @@ inline CLI::App* AddEngineFlags(CLI::App& app, EngineOptions& options) {
   group->add_flag("--perf-map", options.cpu.perf_map,
                   "Name the kernels for perf, in /tmp/perf-PID.map");
   AddDiskFlags(*group, options.cpu);
+  AddPluginFlag(*group);
   group
       ->add_option("--allow-files", options.allow_files, "Let ops read and write under this folder")
       ->type_name("DIR")

@@ -6,7 +6,7 @@
 #include "base/compile_clock.h"
 #include "base/status.h"
 #include "compiler/ops/lower.h"
-#include "server/engine/complex_boundary.h"
+#include "server/engine/carrier_boundary.h"
 #include "server/engine/scoped_timer.h"
 
 namespace kiln {
@@ -61,7 +61,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> PlanCache::Compile(const PlanK
   KILN_ASSIGN_OR_RETURN(Graph ir, Lower(graph_, cluster_.subgraph, key.args));
   auto plan = engine_.lanes()[cluster_.device].device->Compile(std::move(ir));
   if (!plan.ok()) return BlameOrigin(graph_, plan.status());
-  return WithComplexBoundary(*std::move(plan), graph_, cluster_.subgraph, key.args);
+  return WithCarrierBoundary(*std::move(plan), graph_, cluster_.subgraph, key.args);
 }
 
 }  // namespace kiln

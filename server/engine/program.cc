@@ -13,6 +13,7 @@
 #include "server/engine/background.h"
 #include "server/engine/executor.h"
 #include "server/engine/linker.h"
+#include "server/engine/row_split.h"
 
 namespace kiln {
 namespace {
@@ -82,17 +83,31 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(
   if (!engine.pinned_device().empty() && graph->size() > 0) {
     rules.insert(rules.begin(), {"*", engine.pinned_device()});
   }
-  const RoutineOptions options{
+  RoutineOptions options{
       .place = rules, .soft_placement = spec.soft_placement, .late_feeds = spec.late_feeds};
+  std::unique_ptr<RowSplit> split;
+  if (spec.replicas != 1) {
+    if (spec.replicas < 1 || spec.replicas > engine.devices().size()) {
+      return Invalid(
+          "expected at most one replica for each of the %d devices, got %d: see --devices",
+          engine.devices().size(), spec.replicas);
+    }
+    KILN_ASSIGN_OR_RETURN(auto whole, Routine::Create(*linker, graph, cut, options));
+    split = std::make_unique<RowSplit>(std::move(whole), spec.replicas);
+    options.replicas = spec.replicas;
+  }
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Routine> routine,
                         Routine::Create(*linker, std::move(graph), std::move(cut), options));
   if (spec.late_feeds) KILN_RETURN_IF_ERROR(RefuseHandles(*routine));
-  return std::shared_ptr<const Program>(new Program(std::move(linker), std::move(routine)));
+  return std::shared_ptr<const Program>(
+      new Program(std::move(linker), std::move(routine), std::move(split)));
 }
 
-Program::Program(std::unique_ptr<Linker> linker, std::unique_ptr<Routine> routine)
+Program::Program(std::unique_ptr<Linker> linker, std::unique_ptr<Routine> routine,
+                 std::unique_ptr<RowSplit> split)
     : linker_(std::move(linker)),
       routine_(std::move(routine)),
+      split_(std::move(split)),
       unfetchable_(RefuseHandles(*routine_)) {}
 Program::~Program() = default;
 
@@ -102,6 +117,12 @@ absl::Status Program::Settle(absl::Span<const Tensor> feeds) const {
 
 absl::Status Program::Run(absl::Span<const Tensor> feeds, const RunObserver& observer) const {
   KILN_ASSIGN_OR_RETURN(const Schedule* schedule, routine_->Settle(feeds));
+  if (split_ != nullptr) {
+    KILN_ASSIGN_OR_RETURN(const bool splits, split_->Admits(feeds));
+    if (!splits) {
+      KILN_ASSIGN_OR_RETURN(schedule, split_->whole().Settle(feeds));
+    }
+  }
   if (unfetchable_.ok()) return ExecuteInTurn(linker_->engine(), *schedule, feeds, observer);
   KILN_RETURN_IF_ERROR(Execute(*schedule, feeds, {.interrupted = observer.interrupted}));
   return unfetchable_;

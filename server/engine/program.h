@@ -18,6 +18,7 @@ namespace kiln {
 
 class Linker;
 class Routine;
+class RowSplit;
 
 // What to compute from what. A tensor is named "node" or "node:1".
 struct ProgramSpec {
@@ -27,12 +28,15 @@ struct ProgramSpec {
   std::vector<PlacementRule> place;  // Where several match a node, the last wins.
   bool soft_placement = false;       // Ignore those of the graph's pins that cannot be obeyed.
   bool late_feeds = false;           // For a PartialRun.
+  // If more than 1, the first so many devices each take a share of the feeds' rows. A run then
+  // fails unless the rows are shown to be independent.
+  int replicas = 1;
 
   bool operator==(const ProgramSpec&) const = default;
   template <typename H>
   friend H AbslHashValue(H state, const ProgramSpec& spec) {
     return H::combine(std::move(state), spec.feeds, spec.fetches, spec.targets, spec.place,
-                      spec.soft_placement, spec.late_feeds);
+                      spec.soft_placement, spec.late_feeds, spec.replicas);
   }
 };
 
@@ -66,10 +70,12 @@ class Program {
   Routine& routine() const { return *routine_; }
 
  private:
-  Program(std::unique_ptr<Linker> linker, std::unique_ptr<Routine> routine);
+  Program(std::unique_ptr<Linker> linker, std::unique_ptr<Routine> routine,
+          std::unique_ptr<RowSplit> split);
 
   const std::unique_ptr<Linker> linker_;
   const std::unique_ptr<Routine> routine_;
+  const std::unique_ptr<RowSplit> split_;  // Null without replicas.
   // Why a fetch cannot leave the process, if so. As in TensorFlow, the run's own errors come first.
   const absl::Status unfetchable_;
 };

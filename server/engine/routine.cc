@@ -9,6 +9,7 @@
 #include "compiler/partition/cluster.h"
 #include "compiler/partition/expand.h"
 #include "compiler/partition/force_clusters.h"
+#include "compiler/partition/shard.h"
 #include "server/engine/cluster_step.h"
 #include "server/engine/cost_model.h"
 #include "server/engine/host_step.h"
@@ -40,9 +41,14 @@ absl::StatusOr<std::unique_ptr<Routine>> Routine::Create(Linker& linker,
     if ((allowed & options.preferred) != 0) allowed &= options.preferred;
   }
   KILN_ASSIGN_OR_RETURN(CutGraph expanded, Expand(std::move(graph), std::move(cut)));
+  KILN_ASSIGN_OR_RETURN(expanded, options.replicas > 1
+                                      ? Replicate(expanded, options.replicas)
+                                      : ShardAnnotated(std::move(expanded),
+                                                       static_cast<int>(engine.devices().size())));
   std::vector<int> groups;
   for (OpId source : expanded.sources) groups.push_back(pins.group[source]);
   pins.group = std::move(groups);
+  PinShards(*expanded.graph, pins);
 
   KILN_ASSIGN_OR_RETURN(PrunedGraph pruned, Prune(*expanded.graph, expanded.cut));
   if (!options.late_feeds) KILN_RETURN_IF_ERROR(ForceClusters(*expanded.graph, pruned, pins));

@@ -26,6 +26,7 @@ struct RoutineOptions {
   int home = 0;                         // The device of the ops that nothing else places.
   DeviceSet preferred = ~DeviceSet{0};  // Ops keep to these, unless they are pinned elsewhere.
   bool late_feeds = false;  // No cluster waits for a feed that some of its ops can do without.
+  int replicas = 1;         // If more, so many devices each take a share of the feeds' rows.
 };
 
 // Thread-safe. It must not outlive its linker.

@@ -102,6 +102,9 @@ absl::StatusOr<std::vector<std::string>> ListModelFiles(const std::string& path,
   std::vector<std::string> found;
   if (is_folder || model.filename().string().starts_with("saved_model.pb")) {
     KILN_RETURN_IF_ERROR(AddFiles(folder, "saved_model.pb", files, found));
+    for (const char* name : {"model.tflite", "model.mlir"}) {
+      if (found.empty()) KILN_RETURN_IF_ERROR(AddFiles(folder, name, files, found));
+    }
     KILN_RETURN_IF_ERROR(AddFiles(folder / "variables", "", files, found));
   } else if (model.extension() == ".meta" || !fs::exists(model, ignored)) {
     if (model.extension() == ".meta") model.replace_extension();

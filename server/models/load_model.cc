@@ -26,7 +26,7 @@ absl::Status Perform(Session& session, const SetupRun& run, const LoadObserver& 
 absl::StatusOr<std::shared_ptr<SessionState>> LoadModel(Engine& engine, const ModelFile& model,
                                                         const LoadObserver& observer) {
   FileAccess files = engine.files();
-  if (!model.is_graph_def()) KILN_RETURN_IF_ERROR(files.Grant(model.folder, FileAccess::kRead));
+  if (!model.folder.empty()) KILN_RETURN_IF_ERROR(files.Grant(model.folder, FileAccess::kRead));
   auto state = std::make_shared<SessionState>(std::make_shared<ResourceStore>(), std::move(files));
   std::shared_ptr<const OpGraph> graph = model.graph;
   std::vector<SetupRun> setup = model.setup;

@@ -10,10 +10,7 @@ v1::TensorSpec Encode(const OpGraph& graph, const SignatureTensor& tensor) {
   v1::TensorSpec spec;
   spec.set_name(tensor.name);
   spec.set_dtype(EncodeDType(tensor.dtype));
-  spec.mutable_shape()->set_unknown_rank(!tensor.shape.dims);
-  for (int64_t extent : tensor.shape.dims.value_or(Dims())) {
-    spec.mutable_shape()->add_dim()->set_size(extent);
-  }
+  EncodeShape(tensor.shape.dims, *spec.mutable_shape());
   const absl::StatusOr<Endpoint> source = graph.FindEndpoint(tensor.name);
   spec.set_has_default(tensor.default_value.has_value() ||
                        (source.ok() && IsOptionalInput(graph.node(source->node))));

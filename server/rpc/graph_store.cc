@@ -79,14 +79,15 @@ absl::StatusOr<ModelFile> ImportGranted(const v1::LoadModelRequest& request,
         file));
   };
   KILN_RETURN_IF_ERROR(check(path));
-  for (const char* suffix : {".meta", "/saved_model.pb", "/saved_model.pbtxt"}) {
-    if (std::error_code ignored; std::filesystem::exists(path + suffix, ignored)) {
-      KILN_RETURN_IF_ERROR(check(path + suffix));
-    }
+  std::vector<std::string> candidates = {path + ".meta"};
+  for (const char* name : kModelFileNames) candidates.push_back(path + "/" + name);
+  for (const std::string& file : candidates) {
+    if (std::error_code ignored; std::filesystem::exists(file, ignored))
+      KILN_RETURN_IF_ERROR(check(file));
   }
   KILN_ASSIGN_OR_RETURN(ModelFile model,
                         ImportModel(path, {request.tags().begin(), request.tags().end()}));
-  if (!model.is_graph_def()) KILN_RETURN_IF_ERROR(check(model.folder));
+  if (!model.folder.empty()) KILN_RETURN_IF_ERROR(check(model.folder));
   return model;
 }
 

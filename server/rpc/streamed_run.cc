@@ -36,6 +36,7 @@ absl::Status StreamedRun::Accept(v1::RunRequest&& request, std::shared_ptr<Store
     spec_.place.push_back({rule.pattern(), rule.device()});
   }
   spec_.soft_placement = request.soft_placement();
+  if (request.replicas() != 0) spec_.replicas = request.replicas();
   if (request.has_gradients()) gradients_ = request.gradients();
   TensorDecoder decoder;
   for (v1::Feed& feed : *request.mutable_feeds()) {

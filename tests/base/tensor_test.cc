@@ -19,8 +19,8 @@ TEST(TensorTest, RefusesImpossibleShapes) {
               StatusIs(absl::StatusCode::kInvalidArgument, "too many elements"));
   EXPECT_THAT(Tensor::Allocate({DType::kF32, {int64_t{1} << 50}}),
               StatusIs(absl::StatusCode::kResourceExhausted, "limit"));
-  EXPECT_THAT(Tensor::Allocate({DType{11}, {1}}),
-              StatusIs(absl::StatusCode::kUnimplemented, "qint8"));
+  EXPECT_THAT(Tensor::Allocate({DType{24}, {1}}),
+              StatusIs(absl::StatusCode::kUnimplemented, "type 24"));
 }
 
 TEST(TensorTest, HalvesRoundToNearestEven) {

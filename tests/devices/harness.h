@@ -33,9 +33,9 @@ class EachIsa : public testing::TestWithParam<std::string> {
 
 inline std::vector<std::string> Isas() {
 #ifdef __aarch64__
-  return {"neon"};
+  return {"neondot"};
 #else
-  return {"sse2", "avx2", "avx512"};
+  return {"sse2", "avx2", "avx512vnni"};
 #endif
 }
 

@@ -10,7 +10,8 @@ from graphkiln.errors import InvalidArgumentError
 
 Array = NDArray[Any]
 
-# By their numbers in proto/tensor.proto. All but "string" and "bfloat16" are NumPy's names.
+# By their numbers in proto/tensor.proto. Those of no other table here are NumPy's names,
+# but for "string" and "bfloat16".
 NAMES = {
     1: "float32",
     2: "float64",
@@ -22,7 +23,12 @@ NAMES = {
     8: "complex64",
     9: "int64",
     10: "bool",
+    11: "qint8",
+    12: "quint8",
+    13: "qint32",
     14: "bfloat16",
+    15: "qint16",
+    16: "quint16",
     17: "uint16",
     18: "complex128",
     19: "float16",
@@ -30,8 +36,10 @@ NAMES = {
     23: "uint64",
 }
 NUMBERS = {name: number for number, name in NAMES.items()}
+# Quantized tensors are given and taken as plain integers.
+STORAGE = {name: name[1:] for name in NUMBERS if name.startswith("q")}
 # NumPy works `dtype.name` out in Python, which takes as long as the rest of a small feed.
-_PLAIN = {np.dtype(name): name for name in NUMBERS if name not in ("string", "bfloat16")}
+_PLAIN = {np.dtype(name): name for name in NUMBERS if name not in ("string", "bfloat16", *STORAGE)}
 
 
 def convert(value: object, dtype: str | None) -> tuple[Array, str]:
@@ -42,6 +50,8 @@ def convert(value: object, dtype: str | None) -> tuple[Array, str]:
     """
     if type(value) is np.ndarray and (own := _PLAIN.get(value.dtype)) and dtype in (own, None):
         return value, own
+    if dtype is not None and dtype in STORAGE:
+        return convert(value, STORAGE[dtype])[0], dtype
     array = _to_array(value, dtype)
     dtype = dtype or _infer(array)
     if dtype == "string":

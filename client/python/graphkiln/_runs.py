@@ -158,6 +158,7 @@ class Runner:
             fetches=[tensor for _, tensor in run.fetches],
             targets=listed(run.options.get("targets", ())),
             soft_placement=run.options.get("soft_placement", self.graph is None),
+            replicas=run.options.get("replicas", 1),
             gradients=run.gradients,
         )
         for pattern, device in run.options.get("place", {}).items():

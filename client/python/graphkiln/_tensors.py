@@ -37,7 +37,7 @@ def decode(head: Message, content: Array | None = None) -> Array:
         return _decode_strings(content.tobytes(), math.prod(shape)).reshape(shape)
     if dtype == "bfloat16":
         return _dtypes.from_bfloat16_bits(content.view(np.uint16).reshape(shape))
-    return content.view(dtype).reshape(shape)
+    return content.view(_dtypes.STORAGE.get(dtype, dtype)).reshape(shape)
 
 
 def _encode_varints(values: list[int]) -> bytes:

@@ -43,6 +43,7 @@ class RunOptions(TypedDict, total=False):
     targets: Names  # Nodes to run without fetching anything.
     place: Mapping[str, str]  # From a glob over node names to a device. The last match wins.
     soft_placement: bool  # Ignore those of the graph's own pins that cannot be obeyed.
+    replicas: int  # So many devices each take a share of the feeds' rows.
     timeout: float | None  # In seconds, from the call to its last result.
 
 

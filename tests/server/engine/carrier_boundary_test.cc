@@ -10,7 +10,7 @@
 namespace kiln {
 namespace {
 
-TEST(ComplexBoundaryTest, ComplexTensorsPassBetweenClustersAndHostOps) {
+TEST(CarrierBoundaryTest, ComplexTensorsPassBetweenClustersAndHostOps) {
   const AttrMap complex = {{"T", DType::kC64}};
   TestGraph graph;
   graph.Input("z", DType::kC64)

@@ -1,28 +1,28 @@
-#include "server/engine/complex_boundary.h"
+#include "server/engine/carrier_boundary.h"
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "base/complex.h"
 #include "compiler/ops/bound_op.h"
+#include "compiler/ops/carrier.h"
 
 namespace kiln {
 namespace {
 
-class ComplexBoundary final : public Executable {
+class CarrierBoundary final : public Executable {
  public:
-  ComplexBoundary(std::unique_ptr<Executable> plan, std::vector<DType> results)
+  CarrierBoundary(std::unique_ptr<Executable> plan, std::vector<DType> results)
       : plan_(std::move(plan)), results_(std::move(results)) {}
 
   absl::Status Run(absl::Span<const Tensor> args, const RunHooks& hooks) const override {
-    std::vector<Tensor> pairs;
-    for (const Tensor& arg : args) pairs.push_back(AsPairs(arg));
+    std::vector<Tensor> carried;
+    for (const Tensor& arg : args) carried.push_back(AsCarried(arg));
     RunHooks inner = hooks;
-    inner.on_result = [&](int index, Tensor result) {
-      hooks.on_result(index, IsComplex(results_[index]) ? FromPairs(result) : std::move(result));
+    inner.on_result = [&](int index, const Tensor& result) {
+      hooks.on_result(index, FromCarried(result, results_[index]));
     };
-    return plan_->Run(pairs, inner);
+    return plan_->Run(carried, inner);
   }
 
  private:
@@ -32,7 +32,7 @@ class ComplexBoundary final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> WithComplexBoundary(std::unique_ptr<Executable> plan,
+std::unique_ptr<Executable> WithCarrierBoundary(std::unique_ptr<Executable> plan,
                                                 const OpGraph& graph, const Subgraph& subgraph,
                                                 absl::Span<const Argument> args) {
   std::vector<DType> results;
@@ -43,11 +43,11 @@ std::unique_ptr<Executable> WithComplexBoundary(std::unique_ptr<Executable> plan
                           ? args[arg].type.dtype
                           : Bind(graph.node(result.node)).value().outputs[result.port].dtype);
   }
-  const auto is_complex = [](const Argument& arg) { return IsComplex(arg.type.dtype); };
-  if (std::ranges::none_of(args, is_complex) && std::ranges::none_of(results, IsComplex)) {
+  const auto is_carried = [](const Argument& arg) { return NeedsCarrier(arg.type.dtype); };
+  if (std::ranges::none_of(args, is_carried) && std::ranges::none_of(results, NeedsCarrier)) {
     return plan;
   }
-  return std::make_unique<ComplexBoundary>(std::move(plan), std::move(results));
+  return std::make_unique<CarrierBoundary>(std::move(plan), std::move(results));
 }
 
 }  // namespace kiln

@@ -7,9 +7,9 @@
 
 namespace kiln {
 
-// `plan` was lowered from `subgraph`, so it takes and gives complex tensors as real pairs. The
-// result takes and gives them as they are; if there are none, it is `plan` itself.
-std::unique_ptr<Executable> WithComplexBoundary(std::unique_ptr<Executable> plan,
+// `plan` was lowered from `subgraph`, so it takes and gives complex and quantized tensors as the IR
+// carries them. The result takes and gives them as they are; with none, it is `plan` itself.
+std::unique_ptr<Executable> WithCarrierBoundary(std::unique_ptr<Executable> plan,
                                                 const OpGraph& graph, const Subgraph& subgraph,
                                                 absl::Span<const Argument> args);
 
