@@ -42,12 +42,12 @@ TOLERANCE = 1e-4  # Of the largest expected value.
 Row = dict[str, dict[str, float]]  # Engine → figure → value.
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(models: list[str], description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "--models", nargs="+", default=MODELS, help="also: add, which times the call itself"
+        "--models", nargs="+", default=models, help="also: add, which times the call itself"
     )
     parser.add_argument(
         "--engines", nargs="+", default=[*LIBRARIES, "kiln"], help="also: tf_server, kilnd"
@@ -89,7 +89,9 @@ def exported(model: str, args: argparse.Namespace) -> Path:
     return folder
 
 
-def measure_once(engine: str, folder: Path, args: argparse.Namespace) -> dict[str, float] | str:
+def measure_once(
+    engine: str, folder: Path, args: argparse.Namespace, tolerance: float = TOLERANCE
+) -> dict[str, float] | str:
     """Returns the engine's figures, or why it has none."""
     with tempfile.TemporaryDirectory() as cache:
         for _ in range(1 + (args.warm_cache and engine in RIVALS)):
@@ -105,7 +107,7 @@ def measure_once(engine: str, folder: Path, args: argparse.Namespace) -> dict[st
     if done.returncode:
         return repr(done.stderr.strip()[-200:])
     result: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
-    return result if result["error"] <= TOLERANCE else f"its output is off by {result['error']:.2g}"
+    return result if result["error"] <= tolerance else f"its output is off by {result['error']:.2g}"
 
 
 def measure(model: str, args: argparse.Namespace, faults: list[str]) -> Row:
@@ -159,7 +161,7 @@ def holds(ours: str, rows: dict[str, Row], args: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    args = parse_arguments()
+    args = parse_arguments(MODELS, __doc__)
     faults: list[str] = []
     rows = {model: measure(model, args, faults) for model in args.models}
     if args.json:

@@ -93,7 +93,8 @@ def ort(threads: int) -> Load:
         opened = onnxruntime.InferenceSession(
             folder / "model.onnx", options, ["CPUExecutionProvider"]
         )
-        return lambda inputs: opened.run(None, tensor_names(inputs))[0]
+        names = {each.name.removesuffix(":0"): each.name for each in opened.get_inputs()}
+        return lambda inputs: opened.run(None, {names[key]: x for key, x in inputs.items()})[0]
 
     return load
 
@@ -190,7 +191,7 @@ def measure_kiln(
     command = [
         str(kiln),
         "bench",
-        str(folder / "model.pb"),
+        str(folder / "model.pb" if (folder / "model.pb").exists() else folder),
         "--fetch",
         "y:0",
         "--out",
@@ -239,7 +240,11 @@ def main(
             target, pid = stack.enter_context(served(servers[engine]))
             return measure(session(threads, target), folder, seconds, pid, resizable=True)
         return measure(
-            libraries[engine](threads), folder, seconds, os.getpid(), resizable=engine != "tflite"
+            libraries[engine](threads),
+            folder,
+            seconds,
+            os.getpid(),
+            resizable=engine != "tflite" and (folder / "model.pb").exists(),
         )
 
 

@@ -15,6 +15,7 @@ target_link_libraries(ops_page PRIVATE kiln_ops)
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)  # Only headers are used.
 kiln_library(kiln_import FOLDER import import/stablehlo import/tflite PUBLIC kiln_graph
   PRIVATE kiln_formats kiln_ops kiln_proto)
+target_compile_definitions(kiln_import PRIVATE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 target_include_directories(kiln_import SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR})
 kiln_library(kiln_partition FOLDER partition PUBLIC kiln_ops)
 kiln_library(kiln_batching FOLDER batching PUBLIC kiln_partition)

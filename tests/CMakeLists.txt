@@ -26,7 +26,7 @@ target_sources(cli_test PRIVATE private_cache.cc)
 add_dependencies(cli_test kiln kiln_emulated)
 
 kiln_test(codec_test FOLDERS proto formats formats/rows compiler/import
-  LINKS kiln_formats kiln_import kiln_proto kiln_rows
+  LINKS kiln_engine kiln_formats kiln_import kiln_proto kiln_rows
     PkgConfig::libzip PkgConfig::image_codecs PkgConfig::row_codecs)
 kiln_test(rpc_test FOLDERS client server/rpc server/serving
   LINKS kiln_client kiln_proto kiln_rpc kiln_services)
@@ -60,7 +60,7 @@ target_sources(kiln_fuzz_targets PRIVATE devices/guard_pages.cc devices/random_g
 target_link_options(kiln_fuzz_targets PUBLIC ${guard_pages}
   LINKER:--wrap=_ZN4kiln14CheckFootprintEl)  # For fuzz/shortage.cc.
 kiln_test(fuzz_test FOLDERS fuzz/replay LINKS kiln_fuzz_targets)
-target_compile_definitions(fuzz_test PRIVATE KILN_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
+target_compile_definitions(kiln_fuzz_targets PUBLIC KILN_FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
 add_library(kiln_fuzz_main OBJECT fuzz/fuzz_main.cc)
 target_link_libraries(kiln_fuzz_main PUBLIC kiln_base)
 if(KILN_SANITIZER STREQUAL asan)

@@ -76,12 +76,19 @@ void LowerFakeQuantGradient(OpContext& op) {
 
 int64_t AxisOf(const OpContext& op) { return op.HasAttr("axis") ? op.Int("axis") : -1; }
 
+Value GivenEnd(OpContext& op, const char* name, Value x) {
+  const Value end = op.Inputs(name)[0];
+  if (AxisOf(op) == -1 && end.rank() > 0)
+    op.Invalid("expected a scalar %s, got %s", name, Print(end.type()));
+  return AlongAxis(op, name, end, x, AxisOf(op));
+}
+
 // An end of the range of a QuantizeAndDequantize op.
 Value RangeEnd(OpContext& op, const char* name, Prim extreme, Value x) {
   const int64_t axis = AxisOf(op);
   if (!op.HasAttr("range_given") || op.Bool("range_given")) {
     if (op.HasAttr(name)) return op.builder().Scalar(x.dtype(), op.Float(name));
-    return AlongAxis(op, name, op.Inputs(name)[0], x, axis);
+    return GivenEnd(op, name, x);
   }
   if (axis < -1 || axis >= x.rank()) {
     op.Invalid("expected an axis of %s or -1, got %d", Print(x.type()), axis);
@@ -121,8 +128,8 @@ void LowerQuantizeAndDequantize(OpContext& op) {
 }
 
 Value InRange(OpContext& op, Value x, Value g) {
-  const Value min = AlongAxis(op, "input_min", op.Inputs("input_min")[0], x, AxisOf(op));
-  const Value max = AlongAxis(op, "input_max", op.Inputs("input_max")[0], x, AxisOf(op));
+  const Value min = GivenEnd(op, "input_min", x);
+  const Value max = GivenEnd(op, "input_max", x);
   return g * Convert((x >= min) & (x <= max), g.dtype());
 }
 

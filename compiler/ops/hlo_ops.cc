@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/ops/quantization.h"
 
@@ -112,7 +114,20 @@ void LowerBroadcast(OpContext& op) {
   op.Output(0, BroadcastAlong(ordered, op.IntsInput(1), Pick(axes, order)));
 }
 
+// It fails as it is lowered, and so before the ops whose shapes it guards. {0} is the first value.
+void LowerShapeAssertion(OpContext& op) {
+  const Tensor holds = op.ConstantInput(0, Rank(0));
+  if (!op.ok() || holds.IntAt(0) != 0) return;
+  std::string message = op.String("message").substr(0, 2000);
+  for (int i = 1; i < std::min(op.num_inputs(), 33); ++i) {
+    absl::StrReplaceAll({{absl::StrCat("{", i - 1, "}"), absl::StrCat(op.IntInput(i))}}, &message);
+  }
+  op.Invalid("%s", message);
+}
+
 constexpr OpDef kOps[] = {
+    {"_HloShapeAssertion", "const condition: bool, const values: T ->", "T: types; message: string",
+     LowerShapeAssertion},
     {"_HloNegate", kUnaryArgs, kNumericT, Pointwise<kNeg>},
     {"_HloDivide", kBinaryArgs, kNumericT, Pointwise<Divide>},
     {"_HloRemainder", kBinaryArgs, kNumericT, Pointwise<Remainder>},

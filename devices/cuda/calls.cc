@@ -166,7 +166,8 @@ class CallMaker {
              absl::Span<const Value> operands, const TensorType& type, double multiply_adds) {
     const Origin origin = origins_.empty() ? kNoOrigin : origins_[0];
     if (!launch.ok()) return builder_->Fail(WithOrigin(Annotate(launch.status(), name), origin));
-    if (absl::Status late = CompileClock::CheckTimeAndMemory(); !late.ok()) return builder_->Fail(late);
+    if (absl::Status late = CompileClock::CheckTimeAndMemory(); !late.ok())
+      return builder_->Fail(late);
     std::ranges::sort(origins_);
     origins_.erase(std::ranges::unique(origins_).begin(), origins_.end());
     KernelWork work{name, std::exchange(origins_, {}), 2 * multiply_adds,

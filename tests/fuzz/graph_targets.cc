@@ -1,10 +1,12 @@
-// Three targets over graphs:
+// The targets over graphs:
 //
 //   graphdef   mutated bytes, as a GraphDef and as a MetaGraph, as far as partitioning
 //   graphs     mutated structure, run on the interpreter, whose every access the sanitizers see
 //   kernels    the same through the JIT, between guard pages, and compared with the interpreter
+//   tflite, stablehlo   mutated bytes, with each signature run on the interpreter
 #include <algorithm>
 #include <atomic>
+#include <filesystem>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -13,6 +15,8 @@
 #include "base/status.h"
 #include "compiler/import/graph_def.h"
 #include "compiler/import/meta_graph.h"
+#include "compiler/import/stablehlo/stablehlo.h"
+#include "compiler/import/tflite/tflite.h"
 #include "compiler/ir/cost.h"
 #include "compiler/ops/bound_op.h"
 #include "proto/graph_codec.h"
@@ -21,7 +25,9 @@
 #include "server/models/op_survey.h"
 #include "server/models/row_independence.h"
 #include "tests/devices/guard_pages.h"
+#include "tests/fuzz/dice.h"
 #include "tests/fuzz/graph_mutator.h"
+#include "tests/fuzz/scratch.h"
 #include "tests/fuzz/shortage.h"
 #include "tests/fuzz/targets.h"
 
@@ -204,6 +210,40 @@ absl::Status Compile(absl::string_view input) {
   return absl::OkStatus();
 }
 
+absl::Status RunSignatures(const absl::StatusOr<ModelFile>& model) {
+  KILN_RETURN_IF_ERROR(model.status());
+  Session session(Interpreter(), model->graph, Interpreter().NewSessionState(/*isolated=*/true));
+  for (const SetupRun& setup : model->setup) {
+    KILN_RETURN_IF_ERROR(Perform(session, {.spec = {.targets = {setup.target}}}).status());
+  }
+  for (const auto& [name, signature] : model->signatures) {
+    Run run;
+    for (const auto& [key, input] : signature.inputs) {
+      Dims dims = input.shape.dims.value_or(Dims());
+      std::ranges::replace(dims, -1, 2);
+      run.spec.feeds.push_back(input.name);
+      run.feeds.push_back(
+          Recast(Tensor::FromInts({DType::kI32, {3}}, {1, 0, 2}), {input.dtype, dims}));
+      if (!run.feeds.back().has_value()) return Invalid("there is no feed of this type");
+    }
+    for (const auto& [key, output] : signature.outputs) run.spec.fetches.push_back(output.name);
+    KILN_RETURN_IF_ERROR(Perform(session, run).status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunTfLite(absl::string_view input) {
+  return RunSignatures(ImportTfLite(std::string(input)));
+}
+absl::Status RunStableHlo(absl::string_view input) { return RunSignatures(ImportStableHlo(input)); }
+
+std::vector<std::string> KeptInputs(const std::string& target) {
+  std::vector<std::string> inputs;
+  for (const auto& file : std::filesystem::directory_iterator(KILN_FUZZ_INPUTS "/" + target))
+    inputs.push_back(BytesAt(file.path()));
+  return inputs;
+}
+
 std::vector<std::string> GraphSeeds() {
   std::vector<std::string> seeds;
   for (const OpInfo& op : AllOps()) seeds.push_back(SerializeGraphDef(GraphOfOp(op, seeds.size())));
@@ -236,5 +276,11 @@ std::string Mutate(absl::string_view input, uint32_t seed, const ByteMutator& by
 FuzzTarget GraphDefTarget() { return {"graphdef", Prepare, FileSeeds}; }
 FuzzTarget GraphsTarget() { return {"graphs", Interpret, GraphSeeds, Mutate}; }
 FuzzTarget KernelsTarget() { return {"kernels", Compile, GraphSeeds, Mutate}; }
+FuzzTarget TfLiteTarget() {
+  return {"tflite", RunTfLite, [] { return KeptInputs("tflite"); }};
+}
+FuzzTarget StableHloTarget() {
+  return {"stablehlo", RunStableHlo, [] { return KeptInputs("stablehlo"); }};
+}
 
 }  // namespace kiln

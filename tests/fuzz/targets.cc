@@ -9,8 +9,9 @@ namespace kiln {
 
 absl::Span<const FuzzTarget> AllFuzzTargets() {
   static const FuzzTarget kTargets[] = {
-      GraphDefTarget(), GraphsTarget(), KernelsTarget(),   CheckpointTarget(), NpyTarget(),
-      TfRecordTarget(), CsvTarget(),    JsonLinesTarget(), IrTarget(),         RestTarget(),
+      GraphDefTarget(), GraphsTarget(),   KernelsTarget(), CheckpointTarget(),
+      NpyTarget(),      TfRecordTarget(), CsvTarget(),     JsonLinesTarget(),
+      IrTarget(),       RestTarget(),     TfLiteTarget(),  StableHloTarget(),
   };
   return kTargets;
 }

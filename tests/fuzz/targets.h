@@ -32,6 +32,8 @@ absl::Status Fuzz(const FuzzTarget& target, absl::string_view input);
 FuzzTarget GraphDefTarget();
 FuzzTarget GraphsTarget();
 FuzzTarget KernelsTarget();
+FuzzTarget TfLiteTarget();
+FuzzTarget StableHloTarget();
 FuzzTarget CheckpointTarget();
 FuzzTarget NpyTarget();
 FuzzTarget TfRecordTarget();

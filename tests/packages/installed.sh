@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tries the kiln, kilnd and kiln_demo that are on PATH. With --debian, also the manual and completion.
+# Tries the kiln, kilnd and kiln_demo that are on PATH. With --debian, also plugins, manual and completion.
 set -euo pipefail
 cd "$(mktemp -d)"
 export XDG_CACHE_HOME=$PWD/cache
@@ -17,6 +17,9 @@ expect -7 "$(kiln run model.pbtxt --feed 'x=[7]')"
 expect -7 "$(kiln run model.pbtxt --feed 'x=[7]' --server unix:socket)"
 
 [[ ${1:-} == --debian ]] || exit 0
+example=/usr/share/doc/graphkiln/examples/plugin
+cc -shared -fPIC $example/running_mean.c -o running_mean.so
+expect "1, 2" "$(kiln run $example/model.pbtxt --plugin running_mean.so --feed 'x=[4,8]')"
 expect --max-queue "$(man kilnd)"
 expect --input "$(man kiln job-run)"
 

@@ -33,7 +33,8 @@ constexpr std::pair<absl::string_view, DType> kElementTypes[] = {
 
 // `4x?xf32`, and perhaps an encoding, which changes no value.
 Leaf ReadTensorType(Cursor& text) {
-  Leaf leaf{.dtype = DType::kF32, .shape = {Dims()}};
+  Leaf leaf;
+  leaf.shape.dims.emplace();
   while (absl::ascii_isdigit(text.Peek()) || text.Peek() == '?' || text.Peek() == '*') {
     if (text.Try("*"))
       leaf.shape.dims.reset();

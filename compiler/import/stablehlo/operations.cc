@@ -282,12 +282,9 @@ void TranslateTopK(Call& call) {
 
 // JAX checks so that the shapes of its arguments are those that it was exported for.
 void TranslateShapeAssertion(Call& call) {
-  Wires inputs = call.inputs();
-  const Wire message =
-      call.graph().Constant(Tensor::FromStrings({}, {std::string(call.Word({"error_message"}))}));
-  inputs.insert(inputs.begin() + (inputs.empty() ? 0 : 1), message);
   call.graph().OrderNext();
-  call.Output("Assert", inputs);
+  call.Output("_HloShapeAssertion", call.inputs(),
+              {{"message", std::string(call.Word({"error_message"}))}});
 }
 
 // Those of XLA's own that only mark a value, and ops of MHLO's that StableHLO lacks.

@@ -64,7 +64,7 @@ Layout ReadLayout(Cursor& text, absl::string_view first, absl::string_view secon
      : text.Try(second) ? layout.second
                         : spatial[text.Integer()]) = axis++;
   });
-  for (const auto [number, place] : spatial) layout.spatial.push_back(place);
+  for (const auto& [number, place] : spatial) layout.spatial.push_back(place);
   return layout;
 }
 
