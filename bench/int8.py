@@ -48,10 +48,9 @@ def main() -> int:
             column: figures["median_ms"] / row["kiln"]["median_ms"]
             for column, figures in row.items()
         }
-        ratios += [peers := min(times["tflite"], times["ort"], times["ort_own"]), times["kiln_f32"]]
-        print(
-            f"{model}: {peers:.2f} times the fastest peer's speed, {times['kiln_f32']:.2f} times float32's"
-        )
+        peer, floats = min(times["tflite"], times["ort"], times["ort_own"]), times["kiln_f32"]
+        print(f"{model} speed-up: {peer:.2f} over the fastest peer, {floats:.2f} over float32")
+        ratios += [peer, floats]
     return 0 if min(ratios) >= 1 else 1
 
 

@@ -94,6 +94,11 @@ std::vector<OpId> PrintEnds(const OpGraph& graph) {
   return nodes;
 }
 
+std::string Describe(const SignatureTensor& tensor, bool optional) {
+  return Describe(tensor.dtype, tensor.shape, optional) +
+         (tensor.meaning.empty() ? "" : ", for " + tensor.meaning);
+}
+
 absl::StatusOr<std::vector<OpId>> PrintSignature(const OpGraph& graph, const std::string& name,
                                                  const ModelSignature& signature) {
   Cut cut;
@@ -102,11 +107,11 @@ absl::StatusOr<std::vector<OpId>> PrintSignature(const OpGraph& graph, const std
     KILN_ASSIGN_OR_RETURN(const Endpoint feed, graph.FindEndpoint(input.name));
     const bool optional = input.default_value.has_value() || IsOptionalInput(graph.node(feed.node));
     cut.feeds.push_back(feed);
-    rows.push_back({"input   " + key, Describe(input.dtype, input.shape, optional)});
+    rows.push_back({"input   " + key, Describe(input, optional)});
   }
   for (const auto& [key, output] : signature.outputs) {
     KILN_ASSIGN_OR_RETURN(cut.fetches.emplace_back(), graph.FindEndpoint(output.name));
-    rows.push_back({"output  " + key, Describe(output.dtype, output.shape, /*optional=*/false)});
+    rows.push_back({"output  " + key, Describe(output, /*optional=*/false)});
   }
   std::vector<OpId> nodes = NeededNodes(graph, cut);
   absl::PrintF("\nSignature %s%s:\n", name, Verdict(SurveyOps(graph, nodes).refusals));

@@ -23,7 +23,9 @@ constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
 void AddModelFlags(CLI::App& command, ModelFlags& flags) {
-  command.add_option("MODEL", flags.model, "A GraphDef, a SavedModel's folder, or a .meta file")
+  command
+      .add_option("MODEL", flags.model,
+                  "A GraphDef, a SavedModel's folder, or a .meta, .tflite or .mlir file")
       ->required()
       ->type_name("");
   command.add_option("--signature", flags.signature, "Use this signature's keys [serving_default]")

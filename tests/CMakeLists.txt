@@ -18,7 +18,7 @@ kiln_test(ops_test FOLDERS compiler/ops LINKS kiln_ops)
 set_property(SOURCE compiler/ops/ops_page_test.cc
              PROPERTY COMPILE_DEFINITIONS KILN_OPS_PAGE="${PROJECT_SOURCE_DIR}/docs/ops.md")
 kiln_test(engine_test FOLDERS compiler/batching compiler/graph compiler/partition server/engine
-  LINKS kiln_batching kiln_engine kiln_emulator)
+  LINKS kiln_batching kiln_engine kiln_emulator kiln_proto)
 kiln_test(cli_test FOLDERS cli
   LINKS kiln_cli kiln_job_cli PkgConfig::image_codecs kiln_formats kiln_rpc)
 target_compile_definitions(cli_test PRIVATE KILN_BINARY="$<TARGET_FILE:kiln>")

@@ -34,7 +34,8 @@ void AddCount(CLI::App& command, const char* flag, int64_t least, int64_t& value
 }
 
 void AddSpec(CLI::App& command, SpecFlags& spec) {
-  AddText(command, "MODEL", "", spec.model, "A GraphDef, a SavedModel's folder, or a .meta file")
+  AddText(command, "MODEL", "", spec.model,
+          "A GraphDef, a SavedModel's folder, or a .meta, .tflite or .mlir file")
       ->required();
   AddText(command, "--signature", "NAME", spec.signature,
           "Use this signature's keys [serving_default]");

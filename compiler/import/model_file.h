@@ -18,6 +18,7 @@ struct SignatureTensor {
   DType dtype = DType::kInvalid;
   PartialShape shape;
   Tensor default_value;  // An input may have one.
+  std::string meaning;   // Of quantized codes, for people: "(code - 128) * 0.25".
 };
 
 // By key. A sparse tensor `k` is listed as k/indices, k/values and k/dense_shape, and any other

@@ -56,6 +56,10 @@ Value TotalOrderKey(Value x) {
   return Select(bits < 0, bits ^ HighestCode(bits.dtype()), bits);
 }
 
+void LowerOrderKey(OpContext& op) {
+  op.Output(0, Convert(TotalOrderKey(op.Input(0)), op.OutputType(0)));
+}
+
 void LowerCompare(OpContext& op) {
   const auto key = [&](Value x) {
     return op.Bool("total") && IsFloat(x.dtype()) ? TotalOrderKey(x) : x;
@@ -139,6 +143,7 @@ constexpr OpDef kOps[] = {
     {"_HloLeadingZeros", kUnaryArgs, kIntegerT, Pointwise<LeadingZeros>},
     {"_HloCubeRoot", kUnaryArgs, kFloatT, Pointwise<CubeRoot>},
     {"_HloRoundAway", kUnaryArgs, kFloatT, Pointwise<RoundHalfAway>},
+    {"_HloOrderKey", "x: T -> key: Tkey", "T: {floats}; Tkey: {signed}", LowerOrderKey},
     {"_HloCompare", "x: T, y: T -> z: bool",
      "T: {numeric, bool}; direction: 'EQ'|'NE'|'LT'|'LE'|'GT'|'GE'; total: bool", LowerCompare},
     {"_HloSaturatingCast", "x: SrcT -> y: DstT", "SrcT: {floats}; DstT: {ints}",

@@ -11,6 +11,8 @@
 namespace kiln {
 namespace {
 
+constexpr int64_t kShortScan = 128;
+
 Values Each(Values values, absl::FunctionRef<Value(Value)> function) {
   for (Value& value : values) value = function(value);
   return values;
@@ -89,21 +91,22 @@ void OutputReduced(OpContext& op, const Values& inputs, DimSpan axes) {
 
 void LowerReduce(OpContext& op) { OutputReduced(op, Alike(op, "inputs"), op.Ints("axes")); }
 
-// The attributes of a window that slides along every axis.
+// A window that slides along every axis. The last input has its sizes, its strides, the dilations
+// of the operand and of the window, and pairs of padding.
 class Window {
  public:
   Window(OpContext& op, int rank) : rank_(rank) {
-    const auto list = [&](const char* name, int count, int64_t usual) {
-      if (op.Ints(name).size() == count) return Join(op.Ints(name), {});
-      if (!op.Ints(name).empty())
-        op.Invalid("expected %d %s, got %s", count, name, Print(op.Ints(name)));
-      return Dims(count, usual);
+    Dims all = op.IntsInput(op.num_inputs() - 1);
+    if (all.size() != size_t{6} * rank) op.Invalid("expected a window of %d axes", rank);
+    all.resize(size_t{6} * rank, 1);
+    const auto list = [&](size_t index) {
+      return Join(DimSpan(all).subspan(index * rank, rank), {});
     };
-    sizes_ = list("window_dimensions", rank, 1);
-    stride_ = list("window_strides", rank, 1);
-    spread_ = list("base_dilations", rank, 1);
-    dilation_ = list("window_dilations", rank, 1);
-    const Dims pairs = list("padding", 2 * rank, 0);
+    sizes_ = list(0);
+    stride_ = list(1);
+    spread_ = list(2);
+    dilation_ = list(3);
+    const DimSpan pairs = DimSpan(all).subspan(size_t{4} * rank);
     for (int64_t axis = 0; axis < rank; ++axis) {
       low_.push_back(pairs[2 * axis]);
       high_.push_back(pairs[2 * axis + 1]);
@@ -126,6 +129,10 @@ class Window {
     Dims all = none;
     all[axis] = x.dim(axis) - 1;
     if (sizes_[axis] != x.dim(axis)) return std::nullopt;
+    // XLA adds in a tree, which a long run of narrow sums would stray from.
+    if (IsFloat(x.dtype()))
+      x = Convert(x,
+                  x.dim(axis) > kShortScan || x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32);
     if (low_ == all && high_ == none) return Scan(combiner, x, axis);
     if (low_ != none || high_ != all) return std::nullopt;
     return Reverse(Scan(combiner, Reverse(x, {axis}), axis), {axis});
@@ -150,6 +157,9 @@ void LowerReduceWindow(OpContext& op) {
     const bool starts_empty = WithInitial(op, *combiner, inputs[0]).id() == inputs[0].id();
     const std::optional<Value> totals = window.AsScan(*combiner, inputs[0]);
     if (starts_empty && totals) return OutputAll(op, {*totals});
+    // XLA skips padding.
+    const Value nothing = op.builder().Constant(IdentityOf(*combiner, inputs[0].dtype()));
+    return OutputReduced(op, {window.Patches(inputs[0], nothing)}, window.patch_axes());
   }
   const Values initial = op.Inputs("initial");
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = window.Patches(inputs[i], initial[i]);
@@ -263,18 +273,17 @@ void LowerMap(OpContext& op) {
 }
 
 #define KILN_CAPTURES "Tcaptures: types = []; "
-#define KILN_WINDOW                                                                 \
-  "window_dimensions: ints; window_strides: ints = []; base_dilations: ints = []; " \
-  "window_dilations: ints = []; padding: ints = []"
 #define KILN_REAL "T: {numeric, bool}; "
-constexpr char kReduceArgs[] = "inputs: T, initial: T, captures: Tcaptures -> outputs: T";
+#define KILN_REDUCED "inputs: T, initial: T, captures: Tcaptures"
 
 constexpr OpDef kOps[] = {
-    {"_HloReduce", kReduceArgs, KILN_CAPTURES "T: types; body: func; axes: ints", LowerReduce},
-    {"_HloReduceWindow", kReduceArgs, KILN_CAPTURES "T: types; body: func; " KILN_WINDOW,
-     LowerReduceWindow},
-    {"_HloSelectAndScatter", "input: T, source: T, initial: T, captures: Tcaptures -> output: T",
-     KILN_CAPTURES KILN_REAL "select: func; body: func; " KILN_WINDOW, LowerSelectAndScatter},
+    {"_HloReduce", KILN_REDUCED " -> outputs: T", KILN_CAPTURES "T: types; body: func; axes: ints",
+     LowerReduce},
+    {"_HloReduceWindow", KILN_REDUCED ", const window: int64 -> outputs: T",
+     KILN_CAPTURES "T: types; body: func", LowerReduceWindow},
+    {"_HloSelectAndScatter",
+     "input: T, source: T, initial: T, captures: Tcaptures, const window: int64 -> output: T",
+     KILN_CAPTURES KILN_REAL "select: func; body: func", LowerSelectAndScatter},
     {"_HloScatter", "input: T, indices: Tindices, updates: T, captures: Tcaptures -> output: T",
      KILN_CAPTURES KILN_REAL "Tindices: {ints}; body: func; dimension_numbers: string",
      LowerScatter},

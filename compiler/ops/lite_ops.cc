@@ -2,6 +2,7 @@
 // _LiteDequantize and _LiteQuantize, and fuse with those.
 #include <algorithm>
 
+#include "compiler/ops/array_support.h"
 #include "compiler/ops/lite_codes.h"
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/sliding.h"
@@ -38,6 +39,33 @@ void LowerRoundDynamically(OpContext& op) {
   const Value x = op.Input(0, MinRank(1));
   const auto [codes, scale] = QuantizeDynamically(x, AxisRange(1, x.rank()), /*asymmetric=*/true);
   op.Output(0, Convert(Convert(codes.bytes, DType::kI32) - codes.zero, DType::kF32) * scale);
+}
+
+// TFLite finds the positions in signed codes in 1024ths, so that they drift from the exact ones.
+Value InterpolateFirstAxis(OpContext& op, Value x, int64_t size) {
+  constexpr int64_t kOne = 1024;
+  const int64_t ends = op.Bool("align_corners") && size > 1 ? 1 : 0;
+  const int64_t step = (kOne * (x.dim(0) - ends) + (size - ends) / 2) / (size - ends);
+  const int64_t first = op.Bool("half_pixel_centers") ? step / 2 - kOne / 2 : 0;
+  const Value position = Max(op.builder().Iota({DType::kI64, {size}}, 0) * step + first, 0);
+  const Value below = Gather(x, {position / kOne});
+  const Value above = Gather(x, {position / kOne + 1});
+  const Value share = Convert(position & (kOne - 1), DType::kF32) * (1.0 / kOne);
+  return below + (above - below) * BroadcastAlong(share, below.dims(), {0});
+}
+
+void LowerResize(OpContext& op) {
+  Value x = op.Input(0, Rank(4));
+  const Dims size = op.IntsInput(1);
+  if (!op.ok()) return;
+  if (size.size() != 2 || std::min({size[0], size[1], x.dim(1), x.dim(2)}) < 1 ||
+      std::max(x.dim(1), x.dim(2)) > INT32_MAX) {
+    return op.Invalid("expected a height and a width, before and after, got %s and %s",
+                      Print(x.type()), Print(size));
+  }
+  for (const int axis : {1, 2})
+    x = MoveAxis(InterpolateFirstAxis(op, MoveAxis(x, axis, 0), size[axis - 1]), 0, axis);
+  op.Output(0, x);
 }
 
 Value Zero(OpContext& op, const char* name) {
@@ -92,6 +120,8 @@ constexpr OpDef kOps[] = {
     {"_LiteQuantize", "input: float32 -> output: Tout",
      "Tout: {int8, uint8, int16, uint16}; " KILN_SCALES, LowerQuantize},
     {"_LiteRoundDynamically", "input: float32 -> output: float32", "", LowerRoundDynamically},
+    {"_LiteResize", "input: float32, const size: int32 -> output: float32",
+     "align_corners: bool; half_pixel_centers: bool", LowerResize},
     {"_LiteMatMul", kLayerArgs, KILN_LAYER, LowerMatMul, kHeavy},
     {"_LiteConv", kLayerArgs,
      KILN_LAYER "; strides: ints; dilations: ints; padding: 'SAME'|'VALID'", LowerConv, kHeavy},

@@ -99,8 +99,10 @@ class Call : public KilnCall {
     if (!self.status_.ok()) return nullptr;
     const absl::StatusOr<Tensor> made =
         AllocateZeroed({self.op_.OutputType(index), Dims(dims, dims + rank)});
-    self.status_ = made.status();
-    return made.ok() ? (self.outputs_[index] = *made).mutable_data() : nullptr;
+    const ArgSpec& declared = *self.op_.bound().outputs[index].arg;
+    self.status_ =
+        made.ok() ? CheckRank(declared.name, declared.rank, made->type()) : made.status();
+    return self.status_.ok() ? (self.outputs_[index] = *made).mutable_data() : nullptr;
   }
 
   static int32_t IsInterrupted(KilnCall* call) {

@@ -64,11 +64,12 @@ absl::StatusOr<OpInfo> Describe(const KilnOp& op, Loaded& loaded) {
                   op.flags != 0 ? kStateful : kNoTraits};
   KILN_ASSIGN_OR_RETURN(OpSignature signature, ParseSignature(def));
   const auto is_plain = [](const ArgSpec& arg) {
-    return !arg.is_ref && arg.use == InputUse::kData;
+    return !arg.is_ref && arg.use == InputUse::kData && !IsBoxed(arg.dtype);
   };
   if (!std::ranges::all_of(signature.inputs, is_plain) ||
       !std::ranges::all_of(signature.outputs, is_plain)) {
-    return Invalid("expected no argument to be marked const, shape or ref");
+    return Invalid(
+        "expected no argument to be a string or a handle, or marked const, shape or ref");
   }
   return OpInfo{&loaded.defs.emplace_back(PluginOpDef{def, op}), "Plugins", std::move(signature)};
 }

@@ -51,9 +51,16 @@ void LowerConv2D(OpContext& op) {
     op.Invalid("expected a filter for %d channels, got %s", image.dim(3), Print(filter.type()));
   }
   if (!op.ok()) return;
-  const Sliding sliding = Slide(op, Middle(image.dims()), {filter.dim(0), filter.dim(1)},
-                                PerSpatialAxis(op, "strides", op.Ints("strides"), 2),
-                                PerSpatialAxis(op, "dilations", op.Ints("dilations"), 2));
+  Sliding sliding = Slide(op, Middle(image.dims()), {filter.dim(0), filter.dim(1)},
+                          PerSpatialAxis(op, "strides", op.Ints("strides"), 2),
+                          PerSpatialAxis(op, "dilations", op.Ints("dilations"), 2));
+  // Where the windows leave pixels over, TensorFlow's kernel skips half of those at the start.
+  for (int axis = 0; axis < 2 && op.ok(); ++axis) {
+    const int64_t lacking =
+        (sliding.count[axis] - 1) * sliding.stride[axis] + filter.dim(axis) - image.dim(1 + axis);
+    if (lacking < 0 && sliding.count[axis] > 0)
+      sliding.low[axis] = (lacking + (op.String("padding") == "VALID" ? 1 : 0)) / 2;
+  }
   const Value padded = PadImage(image, sliding, Convert(Max(zero, 0), image.dtype()));
   Value sums = ByteConv({padded, zero}, factors.b, sliding.stride, sliding.dilation);
   if (padded.dims() != image.dims() && op.ok()) {

@@ -3,8 +3,11 @@
 //
 //     (bytes - zero) * scale
 //
-// through views, pads, conversions and arithmetic with constants. If both sides get there, and
-// their zero points are whole numbers, the product is taken on the bytes and scaled afterwards.
+// through views, pads, conversions and arithmetic with constants. If both sides get there, the
+// product is taken on the bytes and scaled afterwards. A dot's zero points need not be whole: with
+// fractions f and g of them left over,
+//
+//     Σ (a - f)(b - g)  =  Σ a b  -  f Σ (b - g)  -  g Σ a
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -20,7 +23,8 @@ namespace {
 
 constexpr int kMaxSteps = 16;
 constexpr double kMaxOperations = 1 << 20;  // Of interpreting one scale or zero point.
-constexpr double kRoundingError = 0x1p-14;  // In steps, of a float32 of up to 512 steps.
+constexpr double kRoundingError = 0x1p-22;  // Of a few float32 operations, relative to their terms.
+constexpr double kMaxOffset = 512;          // In steps. Adding more would round the codes.
 constexpr double kMaxScale = 0x1p60;        // The product of two is a normal float32.
 
 // A number for each index of one axis, or one for all. The axis is named by its row-major stride,
@@ -60,27 +64,35 @@ std::optional<PerAxis> ThroughView(PerAxis numbers, Value view) {
   return std::nullopt;
 }
 
-bool IsWhole(double steps) { return std::abs(steps - std::round(steps)) <= kRoundingError; }
-
 // bytes * scale + offset.
 struct Scaled {
   Value bytes;
   PerAxis scale = {{1}};
   PerAxis offset = {{0}};
+  double peak = 0;  // The greatest offset on the way here, in steps.
 
   double ZeroAt(size_t i) const { return -offset[i] / scale[i]; }
   size_t count() const { return std::max(scale.values.size(), offset.values.size()); }
   double lowest() const { return bytes.dtype() == DType::kI8 ? -128 : 0; }
 
-  // The greatest distance of a code from its zero point; infinite unless each is whole.
+  // What keeps `steps` from being whole, unless that is only rounding.
+  double Fraction(double steps) const {
+    const double fraction = steps - std::round(steps);
+    return std::abs(fraction) <= kRoundingError * std::max(peak, std::abs(steps)) ? 0 : fraction;
+  }
+
+  bool HasWholeZeros() const {
+    for (size_t i = 0; i < count(); ++i) {
+      if (Fraction(ZeroAt(i)) != 0) return false;
+    }
+    return true;
+  }
+
+  // The greatest distance of a code from its zero point.
   double Reach() const {
     double reach = 0;
-    for (size_t i = 0; i < count(); ++i) {
-      const bool is_moderate = std::abs(scale[i]) < kMaxScale && std::abs(scale[i]) > 1 / kMaxScale;
-      if (!is_moderate || !IsWhole(ZeroAt(i))) return INFINITY;
-      reach =
-          std::max({reach, std::abs(ZeroAt(i) - lowest()), std::abs(ZeroAt(i) - lowest() - 255)});
-    }
+    for (size_t i = 0; i < count(); ++i)
+      reach = std::max(reach, std::abs(ZeroAt(i) - lowest() - 127.5) + 128);
     return reach;
   }
 
@@ -112,19 +124,36 @@ class ProductFinder {
     if (!b || a->count() > 1 || !b->VariesAtMostByColumn()) return x;
     const int64_t depth = node.prim == Prim::kDot ? b->bytes.dim(-2) : b->bytes.size() / x.dim(-1);
     if (a->Reach() * b->Reach() * static_cast<double>(depth) >= 0x1p31) return x;
+    const bool is_whole = a->HasWholeZeros() && b->HasWholeZeros();
+    if (!is_whole && node.prim != Prim::kDot) return x;
 
     const Value sums = node.prim == Prim::kDot ? ByteDot(a->codes(), b->codes())
                                                : ByteConv(a->codes(), b->codes(), node.attrs.stride,
                                                           node.attrs.dilation);
     if (x.dtype() == DType::kI32) return sums;
-    return Convert(sums, DType::kF32) *
+    return (is_whole ? Convert(sums, DType::kF32) : WithFractions(sums, *a, *b)) *
            b->Column(DType::kF32, [&](size_t i) { return a->scale[0] * b->scale[i]; });
   }
 
  private:
+  static Value WithFractions(Value sums, const Scaled& a, const Scaled& b) {
+    const auto total = [](const Scaled& side, int64_t axis) {
+      const Codes codes = side.codes();
+      return Convert(ReduceSum(Convert(codes.bytes, DType::kI32) - codes.zero, {axis}, kKeepDims),
+                     DType::kF32);
+    };
+    const Value g = b.Column(DType::kF32, [&](size_t i) { return b.Fraction(b.ZeroAt(i)); });
+    return Convert(sums, DType::kF32) -
+           (total(b, -2) - g * a.bytes.dim(-1)) * a.Fraction(a.ZeroAt(0)) - g * total(a, -1);
+  }
+
   std::optional<Scaled> Trace(Value x, int steps) {
     const Prim prim = x.node().prim;
     if (steps == 0 || (x.dtype() != DType::kI32 && x.dtype() != DType::kF32)) return std::nullopt;
+    if (prim == Prim::kBitcast && x.input(0).node().prim == Prim::kBitcast &&
+        x.input(0).input(0).type() == x.type()) {
+      return Trace(x.input(0).input(0), steps - 1);  // It only keeps a product out of an FMA.
+    }
     if (prim == Prim::kConvert) {
       const DType from = x.input(0).dtype();
       if (from == DType::kU8 || from == DType::kI8) return Scaled{x.input(0)};
@@ -140,7 +169,7 @@ class ProductFinder {
     const std::optional<PerAxis> scale = ThroughView(inner->scale, x);
     const std::optional<PerAxis> offset = ThroughView(inner->offset, x);
     if (!scale || !offset) return std::nullopt;
-    return Scaled{WithInputs(x, {inner->bytes}), *scale, *offset};
+    return Scaled{WithInputs(x, {inner->bytes}), *scale, *offset, inner->peak};
   }
 
   std::optional<Scaled> TraceArithmetic(Value x, int steps) {
@@ -162,7 +191,15 @@ class ProductFinder {
       offset = Zip(inner->offset, *constant, [](double a, double b) { return a - b; });
     }
     if (!scale || !offset || !Zip(*scale, *offset, std::fmax)) return std::nullopt;
-    return Scaled{inner->bytes, *scale, *offset};
+    Scaled outer{inner->bytes, *scale, *offset, inner->peak};
+    for (size_t i = 0; i < outer.count(); ++i) {
+      const double step = std::abs(outer.scale[i]);
+      const double zero = std::abs(outer.ZeroAt(i));
+      const bool is_moderate = step < kMaxScale && step > 1 / kMaxScale && zero <= kMaxOffset;
+      if (!is_moderate) return std::nullopt;
+      outer.peak = std::max(outer.peak, zero);
+    }
+    return outer;
   }
 
   // Padding is the code of its value, which is most often the zero point.
@@ -171,7 +208,7 @@ class ProductFinder {
     if (!filler || inner.count() > 1) return std::nullopt;
     const double exact = (*filler)[0] / inner.scale[0] + inner.ZeroAt(0);
     const double code = std::round(exact);
-    if (!IsWhole(exact) || code < inner.lowest() || code > inner.lowest() + 255)
+    if (inner.Fraction(exact) != 0 || code < inner.lowest() || code > inner.lowest() + 255)
       return std::nullopt;
     inner.bytes = WithInputs(pad, {inner.bytes, pad.builder().Scalar(inner.bytes.dtype(), code)});
     return inner;

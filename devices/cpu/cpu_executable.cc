@@ -1,6 +1,7 @@
 #include "devices/cpu/cpu_executable.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <variant>
 
@@ -47,7 +48,35 @@ struct KernelStep {
   Waves once;
   std::vector<Waves> in_turns;
   StepSummary summary;
+  std::optional<std::pair<NodeId, NodeId>> move;  // From and to: see FindMoves.
 };
+
+// A *move* copies elements to the same positions of another buffer, as a scatter first does. It is
+// the last step to use the one and the first to use the other, so if they are one, it can be
+// skipped. Gives the source of each move, by its destination.
+absl::flat_hash_map<NodeId, NodeId> FindMoves(const KernelSchedule& schedule) {
+  absl::flat_hash_map<NodeId, const Action*> first_use;
+  absl::flat_hash_map<NodeId, const Action*> last_use;
+  for (const Action& step : schedule.steps) {
+    for (const NodeId buffer : BuffersOf(step)) {
+      first_use.try_emplace(buffer, &step);
+      last_use[buffer] = &step;
+    }
+  }
+  absl::flat_hash_map<NodeId, NodeId> moves;
+  for (const Action& step : schedule.steps) {
+    const auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr || kernel->body.size() != 2 || kernel->body[0].prim != Prim::kGather)
+      continue;
+    const Access& from = kernel->accesses[kernel->body[0].access];
+    const Access& to = kernel->accesses[kernel->body[1].access];
+    if (from.map == to.map && to.indexed.empty() && kernel->body[1].combiner == Prim::kSecond &&
+        last_use[from.buffer] == &step && first_use[to.buffer] == &step) {
+      moves[to.buffer] = from.buffer;
+    }
+  }
+  return moves;
+}
 
 // Gives a result's buffer its tensor, just before the first kernel that writes it.
 struct AllocateStep {
@@ -56,7 +85,7 @@ struct AllocateStep {
 };
 
 // Where a result of a loop's turns goes. A recorded one has a row for each turn. A carried one has
-// two: a turn reads one and writes the other.
+// two: a turn reads one and writes the other. They are the same if the turn only updates it.
 struct Track {
   int result;
   NodeId source;  // The result's buffer.
@@ -83,6 +112,7 @@ class CpuExecutable final : public Executable {
     for (NodeId id = 0; id < graph_.size(); ++id)
       constants_[id] = AddressOf(graph_[id].attrs.value.data());
     auto launch = launches.begin();
+    absl::flat_hash_map<NodeId, NodeId> moves = FindMoves(schedule);
     for (Action& step : schedule.steps) {
       if (auto* check = std::get_if<CheckStep>(&step)) steps_.emplace_back(std::move(*check));
       if (auto* result = std::get_if<ResultStep>(&step)) steps_.emplace_back(std::move(*result));
@@ -95,7 +125,9 @@ class CpuExecutable final : public Executable {
         steps_.emplace_back(AllocateStep{output, slot});
       }
       StepSummary summary = Summarize(graph_, step, **launch);
-      steps_.emplace_back(KernelStep{std::move(*launch++), std::move(summary)});
+      KernelStep kernel(std::move(*launch++), std::move(summary));
+      if (const auto move = moves.extract(output)) kernel.move = {move.mapped(), output};
+      steps_.emplace_back(std::move(kernel));
     }
   }
 
@@ -169,6 +201,18 @@ class CpuExecutable final : public Executable {
     return std::get<ResultStep>(*step).value.buffer;
   }
 
+  // Whether `param` is moved to `buffer`, and is no result itself.
+  bool IsUpdated(NodeId param, NodeId buffer) const {
+    bool is_moved = false;
+    for (const auto& step : steps_) {
+      const auto* result = std::get_if<ResultStep>(&step);
+      if (result != nullptr && result->value.buffer == param) return false;
+      const auto* kernel = std::get_if<KernelStep>(&step);
+      is_moved |= kernel != nullptr && kernel->move == std::pair(param, buffer);
+    }
+    return is_moved;
+  }
+
   // Every result must have one.
   absl::StatusOr<std::vector<Track>> NewTracks(const Feedback& feedback, int64_t turns) const {
     std::vector<Track> tracks;
@@ -182,7 +226,9 @@ class CpuExecutable final : public Executable {
           track.rows[0],
           Tensor::Allocate({type.dtype, param < 0 ? Join({turns}, type.dims) : type.dims}));
       if (param < 0) return absl::OkStatus();
-      KILN_ASSIGN_OR_RETURN(track.rows[1], Tensor::Allocate(type));
+      KILN_ASSIGN_OR_RETURN(track.rows[1], is_own && IsUpdated(param, source)
+                                               ? track.rows[0]
+                                               : Tensor::Allocate(type));
       return absl::OkStatus();
     };
     for (const auto [result, arg] : feedback.carries) {
@@ -197,8 +243,12 @@ class CpuExecutable final : public Executable {
       if (track.written_in_place) frame.buffers[track.source] = AddressOf(track.Row(frame.turn));
     }
     for (const auto& step : steps_) {
-      if (const auto* kernel = std::get_if<KernelStep>(&step))
+      if (const auto* kernel = std::get_if<KernelStep>(&step)) {
+        if (kernel->move &&
+            frame.buffers[kernel->move->first] == frame.buffers[kernel->move->second])
+          continue;
         KILN_RETURN_IF_ERROR(RunKernel(kernel->InTurn(frame.turn), kernel->summary, frame));
+      }
       if (const auto* check = std::get_if<CheckStep>(&step))
         KILN_RETURN_IF_ERROR(Do(*check, frame));
     }

@@ -92,6 +92,7 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(
           "expected at most one replica for each of the %d devices, got %d: see --devices",
           engine.devices().size(), spec.replicas);
     }
+    options.obeys_shardings = false;
     KILN_ASSIGN_OR_RETURN(auto whole, Routine::Create(*linker, graph, cut, options));
     split = std::make_unique<RowSplit>(std::move(whole), spec.replicas);
     options.replicas = spec.replicas;

@@ -41,10 +41,12 @@ absl::StatusOr<std::unique_ptr<Routine>> Routine::Create(Linker& linker,
     if ((allowed & options.preferred) != 0) allowed &= options.preferred;
   }
   KILN_ASSIGN_OR_RETURN(CutGraph expanded, Expand(std::move(graph), std::move(cut)));
-  KILN_ASSIGN_OR_RETURN(expanded, options.replicas > 1
-                                      ? Replicate(expanded, options.replicas)
-                                      : ShardAnnotated(std::move(expanded),
-                                                       static_cast<int>(engine.devices().size())));
+  if (options.replicas > 1) {
+    KILN_ASSIGN_OR_RETURN(expanded, Replicate(expanded, options.replicas));
+  } else if (options.obeys_shardings) {
+    KILN_ASSIGN_OR_RETURN(
+        expanded, ShardAnnotated(std::move(expanded), static_cast<int>(engine.devices().size())));
+  }
   std::vector<int> groups;
   for (OpId source : expanded.sources) groups.push_back(pins.group[source]);
   pins.group = std::move(groups);

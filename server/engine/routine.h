@@ -27,6 +27,7 @@ struct RoutineOptions {
   DeviceSet preferred = ~DeviceSet{0};  // Ops keep to these, unless they are pinned elsewhere.
   bool late_feeds = false;  // No cluster waits for a feed that some of its ops can do without.
   int replicas = 1;         // If more, so many devices each take a share of the feeds' rows.
+  bool obeys_shardings = true;
 };
 
 // Thread-safe. It must not outlive its linker.

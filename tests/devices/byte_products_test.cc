@@ -90,6 +90,17 @@ TEST_P(DequantizedTest, AProductOfDequantizedBytesIsTakenOnTheBytes) {
   EXPECT_EQ(results[0].DoubleAt(0), 0);
 }
 
+TEST_P(DequantizedTest, KeepsFractionsOfZeroPointsAndRoundingsOnTheWay) {
+  const auto real = [](Value bytes) { return Convert(bytes, DType::kF32); };
+  const auto agrees = [&](Value a, Value b) {
+    return AgreesWithInterpreter(*device_, Finish(Dot(a, b)), std::exchange(args_, {}), 1e-4);
+  };
+  const auto weights = [&] { return real(Weights(DType::kI8, {16, 9})) * 0.01; };
+  EXPECT_TRUE(agrees(real(Input(DType::kU8, {5, 16})) * 0.013 - 1, weights() + 0.104));
+  EXPECT_TRUE(agrees(real(Input(DType::kU8, {5, 16}) & 0) * 1000 + 0.05, weights()));
+  EXPECT_TRUE(agrees((real(Input(DType::kU8, {5, 16})) * 0x1p-6 + 0x1.8p23) - 0x1.8p23, weights()));
+}
+
 KILN_FOR_EACH_ISA(DequantizedTest);
 
 }  // namespace

@@ -103,6 +103,16 @@ CASES = {
         [ints(0, 3, 11, 2), ints(0, 3, 11, 2), floats(11, 2)],
     ),
     "top_k": (lambda x: lax.top_k(x, 3), [floats(4, 9)]),
+    "top_k_in_the_total_order": (lambda x: (lax.top_k(-x, 11), lax.top_k(x > 0, 2)), [SPECIAL]),
+    "long_running_totals": (
+        lambda *xs: [x.cumsum()[-1] for x in xs],
+        [np.ones(4000, np.float16), np.full(10**5, 0.1, np.float32)],
+    ),
+    "padding_adds_nothing": (
+        lambda x: lax.reduce_window(x, 1.0, lax.add, (3,), (1,), "SAME"),
+        [floats(5)],
+    ),
+    "other_products": (lambda z, m: (z @ z[0], m @ m.T), [COMPLEX, floats(4, 2) > 0]),
     "arg_reductions": (lambda x: (x.argmax(0), x.argmin(1), x.argmax()), [TIED[:36].reshape(4, 9)]),
     "reductions": (
         lambda x: (x.prod(1), x.max((0, 2)), x.min(), (x > 0).any(0), (x > 0).all(2)),
@@ -117,6 +127,20 @@ CASES = {
             x, 0.0, lax.add, (2, 3), (2, 1), ((1, 0), (2, 2)), (2, 1), (1, 2)
         ),
         [floats(5, 6)],
+    ),
+    "updates_in_a_loop": (
+        lambda x: lax.fori_loop(
+            0,
+            6,
+            lambda i, s: (
+                s[0].at[i].set(s[0][i - 1] * 2),
+                s[0],
+                s[2].at[i].add(s[2][::-1][i]),
+                s[3].at[i].set(s[1][i]),
+            ),
+            (x, x, x, x),
+        ),
+        [floats(6, 3)],
     ),
     "while_and_cond": (collatz, [np.int32(27)]),
     "switch": (

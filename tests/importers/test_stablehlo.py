@@ -43,7 +43,12 @@ def test_gives_the_results_of_jax(load, name, syntax):
 def test_one_export_takes_any_batch(load):
     def function(images):
         scores = convnet(images, *CONVNET[1:])
-        return scores[1:], jnp.arange(images.shape[0]) * 2, jnp.pad(scores, 1).reshape(-1)
+        return (
+            scores[1:].cumsum(0),
+            jax.lax.top_k(scores.T, images.shape[0] // 2)[0],
+            jnp.arange(images.shape[0]) * 2,
+            jnp.pad(scores, 1).reshape(-1),
+        )
 
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("2*b, 17, 15, 3"), np.float32)
     model = load("f.mlir", jax.export.export(jax.jit(function))(spec).mlir_module())
@@ -52,6 +57,8 @@ def test_one_export_takes_any_batch(load):
         assert_gives(model, [images], function(images))
     with pytest.raises(graphkiln.InvalidArgumentError, match="do not match the polymorphic shapes"):
         model(floats(3, 17, 15, 3))
+    with pytest.raises(graphkiln.InvalidArgumentError, match="arg0"):
+        model(floats(2, 17, 16, 3))
 
 
 def test_shardings_need_their_devices_and_change_no_result(load):
@@ -108,7 +115,7 @@ def test_a_saved_model_of_bytecode_says_how_to_get_the_text(tmp_path):
         module, tmp_path, options=tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     )
     with (
-        pytest.raises(graphkiln.UnimplementedError, match="XlaCallModule.*as_text"),
+        pytest.raises(graphkiln.UnimplementedError, match=r"XlaCallModule.*as_text"),
         graphkiln.load(tmp_path) as model,
     ):
         model(floats(2))

@@ -162,5 +162,5 @@ def test_an_unknown_op_is_refused_by_name(load):
 def test_a_file_that_is_cut_short_is_refused(load):
     content = converted("mobile", "int8")
     for size in (0, 7, 100, len(content) // 2, len(content) - 9):
-        with pytest.raises(graphkiln.InvalidArgumentError, match="not a TFLite model|truncated"):
+        with pytest.raises(graphkiln.InvalidArgumentError, match=r"not a TFLite model|truncated"):
             load("m.tflite", content[:size])

@@ -22,6 +22,7 @@ def made(kind, **fields):
 class OneOperator:
     def __init__(self):
         self.tensors, self.buffers, self.feeds = [], [made("Buffer")], {}
+        self.intermediates = None
 
     def tensor(self, shape, dtype="float32", scale=None, zero=0, **fields):
         if scale:
@@ -43,7 +44,9 @@ class OneOperator:
 
     def finish(self, code, inputs, outputs, options=None, **fields):
         self.outputs = outputs
-        operator = made("Operator", inputs=inputs, outputs=outputs)
+        operator = made(
+            "Operator", inputs=inputs, outputs=outputs, intermediates=self.intermediates
+        )
         if isinstance(code, str):
             operator.customOptions = list(flexbuffers.Dumps(fields))
             code = made(
@@ -206,3 +209,82 @@ def test_detection(load, regular):
         w_scale=5.0,
     )
     model.assert_agrees(load, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("fields", [{}, {"alignCorners": True}, {"halfPixelCenters": True}])
+def test_resize_finds_the_positions_that_tflite_does(load, dtype, fields):
+    model = OneOperator()
+    inputs = [
+        model.input(codes(1, 33, 6, 2).astype(dtype), 0.1),
+        model.constant(np.int32([300, 17])),
+    ]
+    model.finish(
+        Op.RESIZE_BILINEAR,
+        inputs,
+        [model.tensor([1], dtype, 0.1)],
+        "ResizeBilinearOptions",
+        **fields,
+    )
+    model.assert_agrees(load, 1)
+
+
+def test_a_fully_connected_layer_takes_a_vector(load):
+    model = OneOperator()
+    inputs = [model.input(floats(6)), model.constant(floats(3, 6)), -1]
+    model.finish(
+        Op.FULLY_CONNECTED, inputs, [model.tensor([1])], "FullyConnectedOptions", keepNumDims=True
+    )
+    model.assert_agrees(load, 1e-6)
+
+
+def test_a_cast_saturates(load):
+    model = OneOperator()
+    model.finish(
+        Op.CAST, [model.input(floats(20) * 400)], [model.tensor([20], "uint8")], "CastOptions"
+    )
+    model.assert_agrees(load, 0)
+
+
+def test_an_axis_may_be_a_vector(load):
+    model = OneOperator()
+    inputs = [model.input(floats(2, 4)), model.constant(np.int32([1]))]
+    model.finish(Op.CUMSUM, inputs, [model.tensor([2, 4])], "CumsumOptions")
+    model.assert_agrees(load, 1e-6)
+
+
+def test_outputs_of_one_name_are_both_given(load):
+    model = OneOperator()
+    inputs = [model.constant(np.array(0, np.int32)), model.input(np.float32([1, 2]))]
+    outputs = [model.tensor([1]), model.tensor([1])]
+    model.tensors[3].name = "t2"
+    model.finish(Op.SPLIT, inputs, outputs, "SplitOptions", numSplits=2)
+    assert load("m.tflite", model.content)(model.feeds[1]) == {"t2": [1], "t2#3": [2]}
+
+
+def test_a_full_integer_lstm(load):
+    model = OneOperator()
+
+    def signed(*shape):
+        return rng.integers(-127, 128, shape).astype(np.int8)
+
+    inputs = [model.input(signed(2, 5, 8), 1 / 128, 3)]
+    inputs += [model.constant(signed(8, 8), 0.004) for _ in range(8)] + [-1] * 3
+    inputs += [model.constant(signed(8).astype(np.int32) * 70, 0.004 / 128) for _ in range(4)] + [
+        -1
+    ] * 2
+    inputs += [
+        model.tensor([2, 8], *kind, isVariable=True)
+        for kind in [("int8", 1 / 128, -4), ("int16", 2**-12)]
+    ]
+    model.intermediates = [model.tensor([0], "int16", 2**-12) for _ in range(4)] + [
+        model.tensor([0], "int8", 1 / 128, -4)
+    ]
+    model.finish(
+        Op.UNIDIRECTIONAL_SEQUENCE_LSTM,
+        inputs + [-1] * 4,
+        [model.tensor([2, 5, 8], "int8", 1 / 128, -4)],
+        "UnidirectionalSequenceLSTMOptions",
+        fusedActivationFunction=schema.ActivationFunctionType.TANH,
+    )
+    model.assert_agrees(load, 1)

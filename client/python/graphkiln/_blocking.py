@@ -159,7 +159,7 @@ class Client:
         tags: Names = (),
         timeout: float | None = None,
     ) -> Model:
-        """Has the daemon open a GraphDef, SavedModel or MetaGraph among its own files."""
+        """Has the daemon open a model of any format among its own files."""
         loading = self._inner.load(path, signature=signature, tags=tags, timeout=timeout)
         return Model(finish(loading))
 
@@ -178,5 +178,5 @@ def load(
     timeout: float | None = None,
     **options: Unpack[DaemonOptions],
 ) -> Model:
-    """Loads a GraphDef, SavedModel or MetaGraph into a private daemon that ends with the model."""
+    """Loads a model of any format into a private daemon that ends with the model."""
     return Model(finish(aio._load(_BlockingClient, path, signature, tags, timeout, options)))

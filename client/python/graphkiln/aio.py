@@ -108,7 +108,7 @@ class Client:
         tags: Names = (),
         timeout: float | None = None,
     ) -> "Model":
-        """Has the daemon open a GraphDef, SavedModel or MetaGraph among its own files."""
+        """Has the daemon open a model of any format among its own files."""
         request = pb.LoadModelRequest(path=absolute(path), tags=listed(tags))
         info = await self._transport.call("Kiln/LoadModel", request, Scope(timeout))
         model = Model(self, info)
@@ -260,7 +260,7 @@ async def load(
     timeout: float | None = None,
     **options: Unpack[DaemonOptions],
 ) -> Model:
-    """Loads a GraphDef, SavedModel or MetaGraph into a private daemon that ends with the model."""
+    """Loads a model of any format into a private daemon that ends with the model."""
     return await _load(Client, path, signature, tags, timeout, options)
 
 

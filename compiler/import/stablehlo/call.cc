@@ -56,11 +56,13 @@ DType Call::OutputDType(size_t index) {
   return DType::kF32;
 }
 
+bool Call::HasOutputDims() const {
+  return results_.size() == 1 && results_[0].shape.dims &&
+         std::ranges::count(*results_[0].shape.dims, -1) == 0;
+}
+
 Dims Call::OutputDims() {
-  if (results_.size() == 1) {
-    const std::optional<Dims>& dims = results_[0].shape.dims;
-    if (dims && std::ranges::count(*dims, -1) == 0) return *dims;
-  }
+  if (HasOutputDims()) return *results_[0].shape.dims;
   Fail(Invalid("expected one result, of a known shape"));
   return {};
 }
@@ -104,6 +106,7 @@ int64_t Call::Int(Names names, std::optional<int64_t> usual) {
 
 absl::string_view Call::Word(Names names, size_t unnamed) {
   Cursor text = Text(names, unnamed);
+  text.Try("[");
   text.Try("@");
   if (!text.Try("#")) return text.Word();
   text.Word();

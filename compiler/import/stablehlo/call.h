@@ -45,7 +45,8 @@ class Call {
   const PartialShape& InputShape(size_t index) const;
   int64_t InputRank(size_t index);
   DType OutputDType(size_t index = 0);
-  Dims OutputDims();  // Which must all be known.
+  bool HasOutputDims() const;  // Whether there is one output, and all its dims are known.
+  Dims OutputDims();
 
   // Adds the node that gives all outputs.
   void Output(std::string op, const Wires& inputs, AttrMap attrs = {});
@@ -58,7 +59,7 @@ class Call {
   Cursor Text(Names names, size_t unnamed = SIZE_MAX);
   std::vector<int64_t> Ints(Names names);  // Empty, if it is absent.
   int64_t Int(Names names, std::optional<int64_t> usual = std::nullopt);
-  // A name, in any of its wrappings: `LT`, `"LT"`, `@LT`, or `#stablehlo<direction LT>`.
+  // A name, in any of its wrappings: `LT`, `"LT"`, `[@LT]`, or `#stablehlo<direction LT>`.
   absl::string_view Word(Names names, size_t unnamed = SIZE_MAX);
 
   // These two order the next node, if the function has effects.
@@ -97,6 +98,7 @@ void TranslateDotGeneral(Call& call);
 void TranslateConvolution(Call& call);
 void TranslateReduce(Call& call);
 void TranslateReduceWindow(Call& call);
+void TranslateDynamicReduceWindow(Call& call);
 void TranslateSelectAndScatter(Call& call);
 void TranslateGather(Call& call);
 void TranslateScatter(Call& call);

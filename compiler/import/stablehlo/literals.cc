@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/complex.h"
 #include "base/element.h"
 #include "base/footprint.h"
 #include "base/limits.h"
@@ -119,7 +121,7 @@ void ReadLists(Cursor& text, Tensor& tensor, int axis, int64_t& next) {
     }
     if (!text.Try("]")) text.Expected(absl::StrCat("only the elements of ", Print(tensor.type())));
   } else if (IsComplex(tensor.dtype())) {
-    const DType part = tensor.dtype() == DType::kC64 ? DType::kF32 : DType::kF64;
+    const DType part = PartDType(tensor.dtype());
     for (const char* before : {"(", ","}) {
       text.Expect(before);
       ReadNumber(text, part, tensor.mutable_data(), next++);
@@ -180,6 +182,31 @@ absl::StatusOr<Tensor> ReadDense(Cursor& text, const TensorType& type) {
   return tensor;
 }
 
+// `[[0, 1], [2, 0]], [5, 7]`: the places of the elements that are not zero, and those elements.
+absl::StatusOr<Tensor> ReadSparse(Cursor& text, const TensorType& type) {
+  KILN_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
+  std::memset(tensor.mutable_data(), 0, tensor.bytes());
+  if (text.Peek() == '>') return tensor;
+  const Dims strides = RowMajorStrides(type.dims);
+  std::vector<int64_t> places;
+  const auto add = [&](const std::vector<int64_t>& index) {
+    const auto is_inside = [](int64_t i, int64_t extent) { return i >= 0 && i < extent; };
+    if (!std::ranges::equal(index, type.dims, is_inside))
+      return text.Fail(Invalid("an index is outside %s", Print(type)));
+    places.push_back(std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0}));
+  };
+  text.Try("[") ? text.List("]", [&] { add(ReadInts(text)); })
+                : add(std::vector(type.rank(), text.Integer()));
+  text.Expect(",");
+  KILN_ASSIGN_OR_RETURN(const Tensor values, ReadDense(text, {type.dtype, {std::ssize(places)}}));
+  const int64_t size = SizeOf(type.dtype);
+  for (int64_t i = 0; i < std::ssize(places); ++i) {
+    std::memcpy(tensor.mutable_data() + places[i] * size, values.data() + i * values.rank() * size,
+                size);
+  }
+  return tensor;
+}
+
 std::vector<int64_t> ReadDenseInts(Cursor& text) {
   Cursor elements(text.source(), text.ItemsUntil(":"));
   text.Expect(":");
@@ -234,10 +261,12 @@ std::vector<int64_t> ReadInts(Cursor& text) {
 Tensor ReadElements(Cursor& text, const TensorType& type, const Attributes& resources) {
   const char* start = text.here();
   const bool is_resource = text.Try("dense_resource<");
-  if (!is_resource) text.Expect("dense<");
+  const bool is_sparse = !is_resource && text.Try("sparse<");
+  if (!is_resource && !is_sparse) text.Expect("dense<");
   if (!text.source().ok()) return {};
-  const absl::StatusOr<Tensor> tensor =
-      is_resource ? ReadResource(text, type, resources) : ReadDense(text, type);
+  const absl::StatusOr<Tensor> tensor = is_resource ? ReadResource(text, type, resources)
+                                        : is_sparse ? ReadSparse(text, type)
+                                                    : ReadDense(text, type);
   text.source().Fail(start, tensor.status());
   text.Expect(">");
   return text.source().ok() ? *tensor : Tensor();

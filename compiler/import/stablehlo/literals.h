@@ -18,7 +18,8 @@ void ReadFields(Cursor& text, Attributes& fields);
 // `1 : i64`, `true`, `[1, 2]`, `[[0, 1], [1, 1]]`, `array<i64: 1, 2>`, or a `dense<..> : type`.
 std::vector<int64_t> ReadInts(Cursor& text);
 
-// `dense<..>` or `dense_resource<..>`. The result is a scalar if the text gives one value for all.
+// `dense<..>`, `sparse<..>` or `dense_resource<..>`. The result is a scalar if the text gives one
+// value for all.
 Tensor ReadElements(Cursor& text, const TensorType& type, const Attributes& resources);
 
 }  // namespace kiln::hlo

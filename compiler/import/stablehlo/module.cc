@@ -263,9 +263,16 @@ class Parser {
     if (text_.Try("@")) op.attributes["sym_name"] = text_.Item();
     BeginRegion(op);
     if (text_.Peek() == '(') ReadArguments(op.regions.back());
-    if (text_.Try("->")) ReadTypes();
+    const char* declared = text_.here();
+    const Types results = text_.Try("->") ? ReadTypes() : Types();
     ReadTrailingAttributes(op);
     ReadBody(op.regions.back());
+    const std::vector<Operation>& body = op.regions.back().operations;
+    if (results.empty() || body.empty() || BareName(body.back()) != "return") return;
+    if (results.size() == body.back().operands.size())
+      return CheckOperands(body.back(), results, declared);
+    text_.source().Fail(declared, Invalid("the function returns %d values, not %d",
+                                          body.back().operands.size(), results.size()));
   }
 
   // `sdy.mesh @name = <["a"=2]>`
@@ -336,7 +343,7 @@ class Parser {
         op.operands.push_back(ReadUse());
       } else if (text_.Peek() == '{') {
         ReadFields(text_, op.attributes);
-      } else if (text_.Sees("dense")) {
+      } else if (text_.Sees("dense") || text_.Sees("sparse<")) {
         op.attributes["value"] = text_.ItemsUntil(":");
       } else {
         text_.Try("@");

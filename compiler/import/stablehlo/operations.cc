@@ -243,6 +243,12 @@ void TranslateDimensionSize(Call& call) {
   call.Output("GatherV2", {shape, Long(call, call.Int({"dimension", "dim"})), Long(call, 0)});
 }
 
+// tf2xla also writes it where the size is that of the whole axis.
+void TranslateSetDimensionSize(Call& call) {
+  if (!call.HasOutputDims()) return call.Unsupported("to a size that depends on data");
+  call.Output({call.Input(0)});
+}
+
 void TranslateBatchNorm(Call& call) {
   GraphWriter& graph = call.graph();
   const Wire x = call.Input(0);
@@ -277,7 +283,16 @@ void TranslateFft(Call& call) {
 void TranslateTopK(Call& call) {
   if (call.Has({"largest"}) && call.Word({"largest"}) == "false")
     return call.Unsupported("of the least");
-  call.Output("TopKV2", {call.Input(0), Long(call, call.Int({"k"}))});
+  GraphWriter& graph = call.graph();
+  const Wire x = call.Input(0);
+  const Wire k = call.inputs().size() > 1 ? AsLongs(call, 1) : Long(call, call.Int({"k"}));
+  const DType key = SizeOf(x.dtype) == 8 ? DType::kI64 : DType::kI32;
+  const Wire keys =
+      IsInteger(x.dtype) ? x : graph.Add(IsFloat(x.dtype) ? "_HloOrderKey" : "Cast", {x}, {}, key);
+  const Wire indices = graph.AddMany("TopKV2", {keys, k}, {}, {keys.dtype, call.OutputDType(1)})[1];
+  const int64_t last = call.InputRank(0) - 1;
+  call.Output(
+      {graph.Add("GatherV2", {x, indices, Long(call, last)}, {{"batch_dims", last}}), indices});
 }
 
 // JAX checks so that the shapes of its arguments are those that it was exported for.
@@ -287,11 +302,13 @@ void TranslateShapeAssertion(Call& call) {
               {{"message", std::string(call.Word({"error_message"}))}});
 }
 
-// Those of XLA's own that only mark a value, and ops of MHLO's that StableHLO lacks.
+// Those of XLA's own that only mark a value, and ops that StableHLO lacks.
 void TranslateCustomCall(Call& call) {
   absl::string_view target = call.Word({"call_target_name"}, 0);
   if (target == "Sharding" || target == "LayoutConstraint" || target == "annotate_device_placement")
     return PassOn(call);
+  if (target == "stablehlo.dynamic_reduce_window") return TranslateDynamicReduceWindow(call);
+  if (target == "stablehlo.dynamic_top_k") return TranslateTopK(call);
   if (target == "shape_assertion") return TranslateShapeAssertion(call);
   if (target == "mhlo.custom_call" || !absl::ConsumePrefix(&target, "mhlo."))
     return call.Unsupported(target);
@@ -347,6 +364,7 @@ constexpr Translation kTranslations[] = {
     {"sdy.reshard", PassOn},
     {"sdy.sharding_constraint", PassOn},
     {"select_and_scatter", TranslateSelectAndScatter},
+    {"set_dimension_size", TranslateSetDimensionSize},
     {"slice", TranslateSlice},
     {"sort", TranslateSort},
     {"top_k", TranslateTopK},

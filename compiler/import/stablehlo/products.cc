@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/complex.h"
 #include "compiler/import/stablehlo/call.h"
 #include "compiler/import/stablehlo/literals.h"
 #include "proto/xla.pb.h"
@@ -30,12 +31,11 @@ Sides ReadSides(Call& call, absl::string_view both, absl::string_view left,
 void OutputDot(Call& call, const Sides& summed, const Sides& batch) {
   const Wire a = call.Input(0);
   const Wire b = call.Input(1);
-  // Sharding knows TensorFlow's product, and only that takes complex numbers.
+  // Sharding knows TensorFlow's product.
   const bool is_plain = batch.left.empty() && batch.right.empty() && call.InputRank(0) >= 2 &&
                         call.InputRank(1) == 2 && summed.left == Axes{call.InputRank(0) - 1} &&
                         summed.right == Axes{0};
-  if (is_plain && a.dtype == b.dtype && a.dtype == call.OutputDType() &&
-      (IsFloat(a.dtype) || IsComplex(a.dtype))) {
+  if (is_plain && a.dtype == b.dtype && a.dtype == call.OutputDType() && IsFloat(a.dtype)) {
     return call.Output("BatchMatMulV2", {a, b});
   }
   proto::DotDimensionNumbers numbers;
@@ -43,7 +43,26 @@ void OutputDot(Call& call, const Sides& summed, const Sides& batch) {
   numbers.mutable_rhs_contracting_dimensions()->Assign(summed.right.begin(), summed.right.end());
   numbers.mutable_lhs_batch_dimensions()->Assign(batch.left.begin(), batch.left.end());
   numbers.mutable_rhs_batch_dimensions()->Assign(batch.right.begin(), batch.right.end());
-  call.Output("XlaDotV2", {a, b}, {{"dimension_numbers", numbers.SerializeAsString()}});
+  GraphWriter& graph = call.graph();
+  const auto dot = [&](Wire x, Wire y, DType dtype) {
+    return graph.Add("XlaDotV2", {x, y}, {{"dimension_numbers", numbers.SerializeAsString()}},
+                     dtype);
+  };
+  const auto as = [&](const char* op, Wire x, DType dtype) {
+    return graph.Add(op, {x}, {}, dtype);
+  };
+  const DType dtype = call.OutputDType();
+  if (a.dtype == DType::kBool) {
+    return call.Output("Cast",
+                       {dot(as("Cast", a, DType::kU8), as("Cast", b, DType::kU8), DType::kI32)});
+  }
+  if (!IsComplex(dtype)) return call.Output({dot(a, b, dtype)});
+  const DType part = PartDType(dtype);
+  const auto term = [&](const char* left, const char* right) {
+    return dot(as(left, as("Cast", a, dtype), part), as(right, as("Cast", b, dtype), part), part);
+  };
+  call.Output("Complex", {graph.Add("Sub", {term("Real", "Real"), term("Imag", "Imag")}),
+                          graph.Add("AddV2", {term("Real", "Imag"), term("Imag", "Real")})});
 }
 
 struct Layout {

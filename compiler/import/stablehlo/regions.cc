@@ -1,6 +1,7 @@
 // The ops that hold regions or call functions, and gather, which shares its axes with scatter.
 #include <algorithm>
 
+#include "base/status.h"
 #include "compiler/import/stablehlo/call.h"
 #include "proto/xla.pb.h"
 
@@ -14,26 +15,34 @@ std::vector<DType> DTypesOf(const Wires& wires, size_t count) {
   return dtypes;
 }
 
-AttrMap WindowOf(Call& call) {
-  AttrMap attrs;
+// As the ops on windows take it: all its lists in one.
+Wire WindowOf(Call& call) {
+  const int64_t rank = call.InputRank(0);
+  Dims all;
   for (const char* name :
-       {"window_dimensions", "window_strides", "base_dilations", "window_dilations", "padding"}) {
-    attrs[name] = call.Ints({name});
+       {"window_dimensions", "window_strides", "base_dilations", "window_dilations"}) {
+    all = Join(all, call.Has({name}) ? call.Ints({name}) : std::vector<int64_t>(rank, 1));
   }
-  return attrs;
+  return call.graph().Ints(
+      Join(all, call.Has({"padding"}) ? call.Ints({"padding"}) : std::vector<int64_t>(2 * rank)),
+      DType::kI64);
 }
 
-// The sums may be wider than what is summed.
-void OutputReduction(Call& call, std::string op, AttrMap attrs) {
-  Wires inputs = call.inputs();
+// `inputs` are the operands and their initial values. The sums may be wider than what is summed.
+void OutputReduction(Call& call, std::string op, Wires inputs, AttrMap attrs,
+                     const Wires& window = {}) {
+  if (inputs.size() % 2 != 0)
+    return call.Fail(Invalid("expected an initial value for each operand"));
   const size_t count = inputs.size() / 2;
-  for (size_t i = 0; i < 2 * count; ++i) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
     const DType dtype = call.OutputDType(i % count);
     if (inputs[i].dtype != dtype) inputs[i] = call.graph().Add("Cast", {inputs[i]}, {}, dtype);
   }
   attrs["T"] = DTypesOf(inputs, count);
   inputs = call.WithCaptures(inputs);
-  attrs["body"] = call.Region(0);
+  inputs.insert(inputs.end(), window.begin(), window.end());
+  attrs["body"] = call.op().regions.empty() ? call.Function(call.Word({"called_computations"}))
+                                            : call.Region(0);
   call.Output(std::move(op), inputs, std::move(attrs));
 }
 
@@ -56,19 +65,32 @@ std::string IndexingOf(Call& call) {
 }  // namespace
 
 void TranslateReduce(Call& call) {
-  OutputReduction(call, "_HloReduce", {{"axes", call.Ints({"dimensions"})}});
+  OutputReduction(call, "_HloReduce", call.inputs(), {{"axes", call.Ints({"dimensions"})}});
 }
 
 void TranslateReduceWindow(Call& call) {
-  OutputReduction(call, "_HloReduceWindow", WindowOf(call));
+  OutputReduction(call, "_HloReduceWindow", call.inputs(), {}, {WindowOf(call)});
+}
+
+// The lists of its window are its last operands.
+void TranslateDynamicReduceWindow(Call& call) {
+  constexpr size_t kLists = 5;
+  GraphWriter& graph = call.graph();
+  Wires inputs = call.inputs();
+  Wires lists;
+  for (size_t i = std::max(inputs.size(), kLists) - kLists; lists.size() < kLists; ++i) {
+    lists.push_back(graph.Reshape(graph.Add("Cast", {call.Input(i)}, {}, DType::kI64), {-1}));
+  }
+  lists.push_back(graph.Scalar(DType::kI32, 0));
+  inputs.resize(std::max(inputs.size(), kLists) - kLists);
+  OutputReduction(call, "_HloReduceWindow", inputs, {}, {graph.Add("ConcatV2", lists)});
 }
 
 void TranslateSelectAndScatter(Call& call) {
-  const Wires inputs = call.WithCaptures({call.Input(0), call.Input(1), call.Input(2)});
-  AttrMap attrs = WindowOf(call);
-  attrs["select"] = call.Region(0);
-  attrs["body"] = call.Region(1);
-  call.Output("_HloSelectAndScatter", inputs, std::move(attrs));
+  Wires inputs = call.WithCaptures({call.Input(0), call.Input(1), call.Input(2)});
+  inputs.push_back(WindowOf(call));
+  call.Output("_HloSelectAndScatter", inputs,
+              {{"select", call.Region(0)}, {"body", call.Region(1)}});
 }
 
 // The dynamic one has its sizes as an operand.

@@ -50,6 +50,17 @@ class BlockWriter final : public Block {
     }
   }
 
+  // Sizes are written into a module's constants, so it would compute something else for other ones.
+  void EnsureShapes(const ValueIds& values) {
+    for (const ValueId value : values) {
+      for (size_t i = 0; Wire & wire : wires_[value]) {
+        graph_.set_scope(graph_.NameOf(wire));
+        wire =
+            graph_.Add("EnsureShape", {wire}, {{"shape", module_.types[value].leaves[i++].shape}});
+      }
+    }
+  }
+
   // Gives what the region returns.
   absl::StatusOr<Wires> Write(const Region& region) {
     for (size_t i = 0; i < region.args.size(); ++i) Shard(region.args[i], region.arg_attributes[i]);
@@ -177,6 +188,7 @@ absl::StatusOr<ModelSignature> WriteSignature(Shared& shared, GraphWriter& graph
   const Region& body = function.regions[0];
   graph.set_scope(function.where);
   block.AddArguments(body.args);
+  block.EnsureShapes(body.args);
   KILN_ASSIGN_OR_RETURN(const Wires results, block.Write(body));
   ModelSignature signature;
   for (const ValueId arg : body.args) {

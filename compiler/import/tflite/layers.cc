@@ -1,5 +1,5 @@
-// Convolutions, products and pools. Those with 8-bit weights and activations, or with 8-bit weights
-// and a dynamic range, are taken on bytes. Any other mix computes in float32.
+// Convolutions, products, pools and resizes. Those with 8-bit weights and activations, or with
+// 8-bit weights and a dynamic range, are taken on bytes. Any other mix computes in float32.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -38,6 +38,7 @@ struct Layer {
   int64_t feature_axis;  // Of the weights, as they are stored.
   int activation;        // Its field.
   bool asymmetric;       // If the range is dynamic.
+  bool gives_vector = false;
 };
 
 bool IsBytes(const LiteTensor& tensor) { return IsQuantized(tensor) && SizeOf(tensor.dtype) == 1; }
@@ -82,7 +83,8 @@ bool TranslateOnBytes(LiteCall& call, Layer layer) {
                       {"high", limits->second}});
   Wires inputs = {layer.arrange_input(call.Raw(0)), layer.arrange_weights(call.Raw(1))};
   if (call.Has(2)) inputs.push_back(call.Raw(2));
-  call.OutputRaw({call.graph().Add(layer.byte_op, inputs, layer.attrs, output.dtype)});
+  const Wire y = call.graph().Add(layer.byte_op, inputs, layer.attrs, output.dtype);
+  call.OutputRaw({layer.gives_vector ? call.graph().Reshape(y, {-1}) : y});
   return true;
 }
 
@@ -107,8 +109,14 @@ void TranslateLayer(LiteCall& call, Layer layer) {
   } else {
     y = graph.Add(layer.float_op, {x, layer.arrange_weights(call.Real(1))}, layer.attrs);
   }
-  y = AddBias(call, y, 2);
+  y = AddBias(call, layer.gives_vector ? graph.Reshape(y, {-1}) : y, 2);
   call.OutputReal(layer.activation == kNoActivation ? y : call.Activate(y, layer.activation));
+}
+
+// Pools and resizes work on the codes themselves, with ties rounded away from code 0.
+LiteTensor CodesOf(const LiteTensor& tensor) {
+  return {.dtype = tensor.dtype,
+          .quantization = {IsQuantized(tensor) ? std::vector{1.0F} : std::vector<float>(), {0}}};
 }
 
 Wire AsItIs(Wire x) { return x; }
@@ -137,9 +145,8 @@ void TranslateFullyConnected(LiteCall& call) {
   if (call.options().Flag(1) || dims.size() != 2)
     return call.Unsupported("weights in another layout");
   GraphWriter& graph = call.graph();
-  const bool keeps_axes = call.options().Flag(2);
-  const bool is_vector = call.InputTensor(0).dims.size() == 1;
-  if (keeps_axes && is_vector) return call.Unsupported("a vector for its result");
+  const bool gives_vector = call.options().Flag(2) && call.InputTensor(0).dims.size() == 1;
+  const bool keeps_axes = call.options().Flag(2) && !gives_vector;
   TranslateLayer(call, {"BatchMatMulV2",
                         "_LiteMatMul",
                         {},
@@ -147,12 +154,14 @@ void TranslateFullyConnected(LiteCall& call) {
                         [&](Wire weights) { return graph.Transpose(weights, {1, 0}); },
                         /*feature_axis=*/0,
                         /*activation=*/0,
-                        /*asymmetric=*/call.options().Flag(3)});
+                        /*asymmetric=*/call.options().Flag(3),
+                        gives_vector});
 }
 
 void TranslateBatchMatMul(LiteCall& call) {
   const auto arrange = [&](int side, Wire x) {
     if (!call.options().Flag(side)) return x;
+    // If the rank is unknown, this is 2, and the transpose refuses any other.
     const auto rank = std::max<int64_t>(std::ssize(call.InputTensor(side).dims), 2);
     return call.graph().Transpose(x, Join(AxisRange(0, rank - 2), {rank - 1, rank - 2}));
   };
@@ -201,6 +210,16 @@ void TranslateConv3D(LiteCall& call) {
   call.OutputReal(call.Activate(AddBias(call, y, transposes ? 3 : 2), 4));
 }
 
+void TranslateResizeBilinear(LiteCall& call) {
+  const LiteTensor codes = CodesOf(call.OutputTensor());
+  const AttrMap attrs = {{"align_corners", call.options().Flag(2)},
+                         {"half_pixel_centers", call.options().Flag(3)}};
+  const Wire resized =
+      call.graph().Add(IsSigned(codes.dtype) ? "_LiteResize" : "ResizeBilinear",
+                       {call.Dequantize(call.Raw(0), codes), call.Raw(1)}, attrs, DType::kF32);
+  call.OutputRaw({call.Quantize(resized, codes)});
+}
+
 void TranslatePool(LiteCall& call) {
   GraphWriter& graph = call.graph();
   AttrMap attrs = WindowOf(call);
@@ -210,11 +229,8 @@ void TranslatePool(LiteCall& call) {
     const Wire mean = graph.Add("AvgPool", {graph.Add("Square", {call.Real(0)})}, attrs);
     return call.OutputReal(call.Activate(graph.Add("Sqrt", {mean}), 5));
   }
-  // The codes themselves are pooled, and a mean's ties round away from code 0.
   const LiteTensor& output = call.OutputTensor();
-  const LiteTensor codes{
-      .dtype = output.dtype,
-      .quantization = {IsQuantized(output) ? std::vector{1.0F} : std::vector<float>(), {0}}};
+  const LiteTensor codes = CodesOf(output);
   const Wire y =
       name == "MAX_POOL_2D"
           ? graph.Add("MaxPool", {call.Raw(0)}, attrs)

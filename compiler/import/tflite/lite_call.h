@@ -83,6 +83,7 @@ void TranslateTransposeConv(LiteCall& call);
 void TranslateConv3D(LiteCall& call);
 void TranslateFullyConnected(LiteCall& call);
 void TranslateBatchMatMul(LiteCall& call);
+void TranslateResizeBilinear(LiteCall& call);
 void TranslatePool(LiteCall& call);
 void TranslateLstm(LiteCall& call);
 void TranslateCustom(LiteCall& call);

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -39,7 +40,17 @@ constexpr char kBuiltins[] =
     "CONV_3D_TRANSPOSE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE BROADCAST_ARGS "
     "RANDOM_STANDARD_NORMAL BUCKETIZE RANDOM_UNIFORM MULTINOMIAL GELU DYNAMIC_UPDATE_SLICE "
     "RELU_0_TO_1 UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_SUM ATAN2 "
-    "UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR RIGHT_SHIFT";
+    "UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR RIGHT_SHIFT "
+    "STABLEHLO_LOGISTIC STABLEHLO_ADD STABLEHLO_DIVIDE STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM "
+    "STABLEHLO_RESHAPE STABLEHLO_CLAMP STABLEHLO_CONCATENATE STABLEHLO_BROADCAST_IN_DIM "
+    "STABLEHLO_CONVOLUTION STABLEHLO_SLICE STABLEHLO_CUSTOM_CALL STABLEHLO_REDUCE STABLEHLO_ABS "
+    "STABLEHLO_AND STABLEHLO_COSINE STABLEHLO_EXPONENTIAL STABLEHLO_FLOOR STABLEHLO_LOG "
+    "STABLEHLO_MINIMUM STABLEHLO_NEGATE STABLEHLO_OR STABLEHLO_POWER STABLEHLO_REMAINDER "
+    "STABLEHLO_RSQRT STABLEHLO_SELECT STABLEHLO_SUBTRACT STABLEHLO_TANH STABLEHLO_SCATTER "
+    "STABLEHLO_COMPARE STABLEHLO_CONVERT STABLEHLO_DYNAMIC_SLICE STABLEHLO_DYNAMIC_UPDATE_SLICE "
+    "STABLEHLO_PAD STABLEHLO_IOTA STABLEHLO_DOT_GENERAL STABLEHLO_REDUCE_WINDOW STABLEHLO_SORT "
+    "STABLEHLO_WHILE STABLEHLO_GATHER STABLEHLO_TRANSPOSE DILATE STABLEHLO_RNG_BIT_GENERATOR "
+    "REDUCE_WINDOW STABLEHLO_COMPOSITE STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE";
 
 using enum DType;
 constexpr DType kDTypes[] = {kF32,     kF16, kI32, kU8,  kI64,  kString, kBool,
@@ -101,6 +112,11 @@ class ModelReader {
       }
     }
     const size_t count = subgraph.tensors.size();
+    absl::flat_hash_set<std::string> taken;
+    for (size_t i = 0; i < count; ++i) {
+      while (!taken.insert(subgraph.tensors[i].name).second)
+        absl::StrAppend(&subgraph.tensors[i].name, "#", i);
+    }
     KILN_RETURN_IF_ERROR(CheckIndices(subgraph.inputs, count));
     KILN_RETURN_IF_ERROR(CheckIndices(subgraph.outputs, count));
     for (const FlatTable& op : table.Tables(3)) {
@@ -109,7 +125,7 @@ class ModelReader {
       if (code >= names_.size()) return Invalid("there is no operator code %d", code);
       const LiteOperator& read = subgraph.operators.emplace_back(
           LiteOperator{names_[code], op.List<int32_t>(1), op.List<int32_t>(2), op.List<int32_t>(8),
-                       op.Table(4), op.Bytes(5)});
+                       op.Table(op.Get<uint8_t>(11) != 0 ? 12 : 4), op.Bytes(5)});
       KILN_RETURN_IF_ERROR(CheckIndices(read.inputs, count, kNoTensor));
       KILN_RETURN_IF_ERROR(CheckIndices(read.outputs, count));
       KILN_RETURN_IF_ERROR(CheckIndices(read.intermediates, count));
@@ -140,7 +156,9 @@ class ModelReader {
     const auto buffer = table.Get<uint32_t>(2);
     if (buffer == 0) return absl::OkStatus();
     if (buffer >= buffers_.size()) return Invalid("there is no buffer %d", buffer);
-    Tensor& value = constants_[{buffer, type, tensor.dims}];
+    // A sparse tensor's buffer has only its values.
+    Tensor& value =
+        table.Table(6).is_present() ? tensor.value : constants_[{buffer, type, tensor.dims}];
     if (!value.has_value()) {
       KILN_ASSIGN_OR_RETURN(const absl::string_view bytes, BytesOf(buffers_[buffer]));
       if (bytes.empty()) return absl::OkStatus();

@@ -24,6 +24,8 @@ struct SameOp {
   Kind kind;
   // The fields of its options, in order: "int axis", "bool reverse", "activation", or "-" to skip.
   const char* options = "";
+  uint8_t scalars =
+      0;  // A bit for each input that may be a vector of one here, and not in TensorFlow.
 };
 
 constexpr char kReducer[] = "bool keep_dims";
@@ -39,11 +41,10 @@ constexpr SameOp kSameOps[] = {
     {"BROADCAST_ARGS", "BroadcastArgs", kMoves},
     {"BROADCAST_TO", "BroadcastTo", kMoves},
     {"BUCKETIZE", "Bucketize", kMoves, "floats boundaries"},
-    {"CAST", "Cast", kMoves},
     {"CEIL", "Ceil", kComputes},
     {"COMPLEX_ABS", "ComplexAbs", kMoves},
     {"COS", "Cos", kComputes},
-    {"CUMSUM", "Cumsum", kComputes, "bool exclusive,bool reverse"},
+    {"CUMSUM", "Cumsum", kComputes, "bool exclusive,bool reverse", 0b10},
     {"DENSIFY", "Identity", kMoves},
     {"DEPTH_TO_SPACE", "DepthToSpace", kMoves, "int block_size"},
     {"DIV", "Div", kComputes, "activation"},
@@ -83,7 +84,7 @@ constexpr SameOp kSameOps[] = {
     {"MUL", "Mul", kComputes, "activation"},
     {"NEG", "Neg", kComputes},
     {"NOT_EQUAL", "NotEqual", kComputes},
-    {"ONE_HOT", "OneHot", kMoves, "int axis"},
+    {"ONE_HOT", "OneHot", kMoves, "int axis", 0b1110},
     {"PACK", "Pack", kMoves, "-,int axis"},
     {"POW", "Pow", kComputes},
     {"RANDOM_STANDARD_NORMAL", "RandomStandardNormal", kMoves, "long seed,long seed2"},
@@ -100,8 +101,6 @@ constexpr SameOp kSameOps[] = {
     {"REDUCE_PROD", "Prod", kComputes, kReducer},
     {"RELU", "Relu", kComputes},
     {"RELU6", "Relu6", kComputes},
-    {"RESIZE_BILINEAR", "ResizeBilinear", kComputes,
-     "-,-,bool align_corners,bool half_pixel_centers"},
     {"RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", kMoves,
      "bool align_corners,bool half_pixel_centers"},
     {"REVERSE_SEQUENCE", "ReverseSequence", kMoves, "int seq_dim,int batch_dim"},
@@ -120,8 +119,8 @@ constexpr SameOp kSameOps[] = {
     {"SPACE_TO_BATCH_ND", "SpaceToBatchND", kComputes},  // It pads with the number 0.
     {"SPACE_TO_DEPTH", "SpaceToDepth", kMoves, "int block_size"},
     {"SPARSE_TO_DENSE", "SparseToDense", kMoves, "bool validate_indices"},
-    {"SPLIT", "Split", kMoves},
-    {"SPLIT_V", "SplitV", kMoves},
+    {"SPLIT", "Split", kMoves, "", 0b1},
+    {"SPLIT_V", "SplitV", kMoves, "", 0b100},
     {"SQRT", "Sqrt", kComputes},
     {"SQUARE", "Square", kComputes},
     {"SQUARED_DIFFERENCE", "SquaredDifference", kComputes},
@@ -168,6 +167,9 @@ void TranslateSame(LiteCall& call, const SameOp& same) {
   const AttrMap attrs = ReadOptions(call.options(), same.options, &activation);
   GraphWriter& graph = call.graph();
   Wires inputs = call.RawInputs();
+  for (int i = 0; i < std::min<int>(std::ssize(inputs), 8); ++i) {
+    if (((same.scalars >> i) & 1) != 0) inputs[i] = graph.Reshape(inputs[i], {});
+  }
   if (same.kind == kOrdered) graph.OrderNext();
   if (same.kind != kComputes)
     return call.OutputRaw(graph.AddMany(same.op, inputs, attrs, call.OutputDTypes()));
@@ -235,6 +237,13 @@ void L2Normalization(LiteCall& call) {
   call.OutputReal(call.Activate(f("RealDiv", f.x(), f("Maximum", norm, 1e-6)), 0));
 }
 
+void Cast(LiteCall& call) {
+  const Wire x = call.Raw(0);
+  const DType dtype = call.OutputTensor().dtype;
+  call.OutputRaw({call.graph().Add(
+      IsFloat(x.dtype) && IsInteger(dtype) ? "_HloSaturatingCast" : "Cast", {x}, {}, dtype)});
+}
+
 void Quantize(LiteCall& call) {
   if (!IsQuantized(call.OutputTensor())) return call.Unsupported("a result of this type");
   call.OutputReal(call.Bias(0));
@@ -281,8 +290,8 @@ void MirrorPad(LiteCall& call) {
 // Old files have the shape in the options, where [0] is a scalar's.
 void Reshape(LiteCall& call) {
   GraphWriter& graph = call.graph();
-  if (call.Has(1) && call.InputTensor(1).dims.size() == 1) {
-    return call.OutputRaw({graph.Add("Reshape", {call.Raw(0), call.Raw(1)})});
+  if (call.Has(1) && (call.InputTensor(1).dims.size() == 1 || !call.options().is_present())) {
+    return call.OutputRaw({graph.Add("Reshape", {call.Raw(0), graph.Reshape(call.Raw(1), {-1})})});
   }
   std::vector<int64_t> shape = call.options().List<int32_t, int64_t>(0);
   if (shape == std::vector<int64_t>{0}) shape.clear();
@@ -359,6 +368,13 @@ void While(LiteCall& call) {
   call.OutputRaw(call.graph().AddMany("While", inputs, attrs, call.OutputDTypes()));
 }
 
+// It is a call of its decomposition.
+void Composite(LiteCall& call) {
+  const Wires inputs = call.RawInputs();
+  const AttrMap attrs = {{"f", call.Subgraph(call.options().Get<int32_t>(1))}};
+  call.OutputRaw(call.graph().AddMany("PartitionedCall", inputs, attrs, call.OutputDTypes()));
+}
+
 void CallOnce(LiteCall& call) {
   call.Subgraph(call.options().Get<int32_t>(0), SubgraphUse::kOnce);
   call.OutputRaw({});
@@ -396,6 +412,7 @@ constexpr std::pair<absl::string_view, void (*)(LiteCall&)> kOtherOps[] = {
     {"AVERAGE_POOL_2D", TranslatePool},
     {"BATCH_MATMUL", TranslateBatchMatMul},
     {"CALL_ONCE", CallOnce},
+    {"CAST", Cast},
     {"CONCATENATION", Concatenation},
     {"CONV_2D", TranslateConv},
     {"CONV_3D", TranslateConv3D},
@@ -423,8 +440,10 @@ constexpr std::pair<absl::string_view, void (*)(LiteCall&)> kOtherOps[] = {
     {"RELU_0_TO_1", ClampToOne<0>},
     {"RELU_N1_TO_1", ClampToOne<-1>},
     {"RESHAPE", Reshape},
+    {"RESIZE_BILINEAR", TranslateResizeBilinear},
     {"SELECT", Select},
     {"SOFTMAX", Softmax},
+    {"STABLEHLO_COMPOSITE", Composite},
     {"STRIDED_SLICE", StridedSlice},
     {"TRANSPOSE_CONV", TranslateTransposeConv},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", TranslateLstm},

@@ -1,6 +1,7 @@
 #include "compiler/import/tflite/tflite.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <utility>
@@ -16,6 +17,13 @@ namespace kiln {
 namespace {
 
 using FindFunction = absl::FunctionRef<absl::StatusOr<FunctionRef>(int, SubgraphUse)>;
+
+std::string MeaningOf(const LiteTensor& tensor) {
+  if (!IsQuantized(tensor) || tensor.quantization.scales.size() > 1) return "";
+  const int64_t zero = tensor.quantization.zeros[0];
+  return absl::StrFormat("(code %c %.0f) * %.9g", zero < 0 ? '+' : '-', std::fabs(zero),
+                         tensor.quantization.scales[0]);
+}
 
 // Writes the nodes of one subgraph.
 class SubgraphWriter {
@@ -126,12 +134,14 @@ class Importer {
         return Invalid("tensor %d is not one of its inputs", index);
       const Wire input = writer.args()[place - subgraph.inputs.begin()];
       ends.inputs[key] = {graph_.NameOf(input), input.dtype, subgraph.tensors[index].declared};
+      ends.inputs[key].meaning = MeaningOf(subgraph.tensors[index]);
     }
     const std::vector<OpId> effects = graph_.TakeEffects();
     for (const auto& [key, index] : signature.outputs) {
       KILN_ASSIGN_OR_RETURN(const Wire value, writer.Read(index));
       ends.outputs[key] = graph_.Output(absl::StrCat("_signatures/", signature.subgraph, "/", key),
                                         value, subgraph.tensors[index].declared, effects);
+      ends.outputs[key].meaning = MeaningOf(subgraph.tensors[index]);
       KILN_RETURN_IF_ERROR(graph_.status());
     }
     return absl::OkStatus();

@@ -56,7 +56,7 @@ def test_a_failure_to_create_names_the_node(build, tmp_path):
     path = tmp_path / "model.pbtxt"
     path.write_text((EXAMPLE / "model.pbtxt").read_text().replace("0.75", "7"))
     library = build((EXAMPLE / "running_mean.c").read_text())
-    with load(library, path) as model, pytest.raises(graphkiln.KilnError, match='"mean".*a decay'):
+    with load(library, path) as model, pytest.raises(graphkiln.KilnError, match=r'"mean".*a decay'):
         model(X)
 
 

@@ -58,6 +58,7 @@ TEST(StableHloTest, ReadsEverySpellingOfAConstant) {
   EXPECT_EQ(Outcome(Constant(R"(dense<"0x803F">)", "2xbf16")), "1, 1");
   EXPECT_EQ(Outcome(Constant(R"(dense<"0x05">)", "3xi1")), "true, false, true");
   EXPECT_EQ(Outcome(Constant(R"(dense<"0x000101">)", "3xi1")), "false, true, true");
+  EXPECT_EQ(Outcome(Constant("sparse<[[0, 1], [1, 0]], [5, 7]>", "2x2xi8")), "0, 5, 7, 0");
   EXPECT_EQ(Outcome(Constant("dense<>", "0x3xf32")), "");
   EXPECT_EQ(Outcome(Constant("dense_resource<w>", "2xi8",
                              R"({-# dialect_resources: {builtin: {w: "0x040000000709"}} #-})")),

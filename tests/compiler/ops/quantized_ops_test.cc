@@ -66,6 +66,14 @@ TEST(QuantizedOpsTest, LayersPadWithTheZeroPoint) {
            "{-1}; f32[] {3}; f32[] {-2}; f32[] {1}",
            "qint32[1,2,3,1] {17663 -2319 1185 7218 11729 -4845}; f32[] {-396306.12}; f32[] "
            "{396306.12}");
+  ExpectOp("QuantizedConv2D strides=[1,3,3,1] padding=SAME",
+           "quint8[1,1,6,1] {10 11 12 13 14 15}; quint8[1,1,1,1] {1}; f32[] {0}; f32[] "
+           "{255}; f32[] {0}; f32[] {255}",
+           "qint32[1,1,2,1] {11 14}; f32[] {-2147483600}; f32[] {2147483600}");
+  ExpectOp("QuantizedConv2D strides=[1,6,6,1] padding=VALID",
+           "quint8[1,1,6,1] {10 11 12 13 14 15}; quint8[1,1,1,1] {1}; f32[] {0}; f32[] "
+           "{255}; f32[] {0}; f32[] {255}",
+           "qint32[1,1,1,1] {12}; f32[] {-2147483600}; f32[] {2147483600}");
   ExpectOp("QuantizedMatMul transpose_b=true",
            "quint8[1,3] {255 255 1}; quint8[2,3] {255 255 9 0 3 77}; f32[] {-1}; f32[] {3}; "
            "f32[] {0}; f32[] {1}",

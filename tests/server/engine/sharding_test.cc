@@ -134,7 +134,8 @@ TEST_F(ShardingTest, ReplicasShareTheRows) {
   TestGraph graph;
   graph.Input("a")
       .Const("w", Random({4, 5}))
-      .Op("product", "MatMul", {"a", "w"})
+      .Op("ignored", "XlaSharding", {"a"}, Tiled({2, 1}))
+      .Op("product", "MatMul", {"ignored", "w"})
       .Op("y", "Softmax", {"product"});
   for (const int64_t rows : {10, 3, 1, 0}) {
     const Tensor a = Random({rows, 4});
