@@ -9,6 +9,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "base/quantized.h"
 #include "formats/npz.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/tensors.h"
@@ -114,7 +115,8 @@ TEST(NpyTest, EveryDTypeRoundTrips) {
     const auto dtype = static_cast<DType>(number);
     if (!IsSupported(dtype) || dtype == DType::kString || dtype == DType::kBF16) continue;
     const Tensor tensor = RandomTensor({dtype, {2, 3}}, random);
-    EXPECT_TRUE(Identical(*Read(Encode(tensor)), tensor)) << Name(dtype);
+    EXPECT_TRUE(Identical(*Read(Encode(tensor)), tensor.As({StorageDType(dtype), {2, 3}})))
+        << Name(dtype);
   }
   EXPECT_EQ(Show(Array("'>c8'", "(1,)", "3f800000c0000000")), "c64[1] 1-2j");
   EXPECT_EQ(Show(Encode(MakeTensor(DType::kBF16, {}, {-1.5}))), "f32[] -1.5");

@@ -109,7 +109,7 @@ CASES = {
         [np.ones(4000, np.float16), np.full(10**5, 0.1, np.float32)],
     ),
     "padding_adds_nothing": (
-        lambda x: lax.reduce_window(x, 1.0, lax.add, (3,), (1,), "SAME"),
+        lambda x: lax.reduce_window(x, np.float32(1), lax.add, (3,), (1,), "SAME"),
         [floats(5)],
     ),
     "other_products": (lambda z, m: (z @ z[0], m @ m.T), [COMPLEX, floats(4, 2) > 0]),

@@ -21,8 +21,9 @@ TEST(LiteOpsTest, LayersRequantizeAndClamp) {
       "i8[2,2] {127 127 -128 -127}; i8[2,2] {10 1 20 1}; i32[2] {-140 9}",
       "i8[2,2] {-25 127 -100 -95}");
   ExpectOp(
-      "_LiteConv N=0 Tout=uint8 scales=[1.0] input_zero=100 weights_zero=3 high=255 strides=[1,1] "
-      "dilations=[1,1] padding=SAME",
+      "_LiteConv N=0 Tout=uint8 scales=[1.0] input_zero=100 weights_zero=3 high=255 "
+      "strides=[1,1,1,1] "
+      "dilations=[1,1,1,1] padding=SAME",
       "u8[1,1,2,1] {101 110}; u8[1,2,1,1] {4 5}", "u8[1,1,2,1] {21 10}");
 }
 

@@ -20,6 +20,7 @@
 #include "compiler/ir/text.h"
 #include "compiler/ir/typing.h"
 #include "compiler/ops/bound_op.h"
+#include "compiler/ops/carrier.h"
 #include "compiler/ops/host_context.h"
 #include "compiler/ops/lower.h"
 #include "tests/support/tensors.h"
@@ -41,6 +42,10 @@ Tensor ParseTensor(absl::string_view text) {
   if (absl::StartsWith(text, "c")) {
     return FromPairs(ParseTensor(
         absl::StrReplaceAll(text, {{"c64", "f32"}, {"c128", "f64"}, {"[]", "[2]"}, {"]", ",2]"}})));
+  }
+  if (absl::StartsWith(text, "q")) {
+    const Tensor codes = ParseTensor(text.substr(1));
+    return FromCarried(codes, ParseDType(text.substr(0, text.find('['))).value());
   }
   const bool literal = absl::StrContains(text, '{');
   const Graph graph =
@@ -221,12 +226,12 @@ absl::StatusOr<std::vector<Tensor>> RunOp(absl::string_view node, absl::Span<con
   }
   KILN_ASSIGN_OR_RETURN(const Graph lowered, LowerOp(node, inputs, known));
   std::vector<Tensor> args;
-  for (const Tensor& input : inputs) args.push_back(AsPairs(input));
+  for (const Tensor& input : inputs) args.push_back(AsCarried(input));
   absl::StatusOr<std::vector<Tensor>> results = Interpret(lowered, args);
   if (!results.ok()) return BlameOrigin(graph, results.status());
   results->pop_back();  // The token.
   for (size_t i = 0; i < results->size(); ++i) {
-    if (IsComplex(op.outputs[i].dtype)) (*results)[i] = FromPairs((*results)[i]);
+    (*results)[i] = FromCarried((*results)[i], op.outputs[i].dtype);
   }
   return results;
 }

@@ -102,38 +102,29 @@ TEST(QuantizedOpsTest, UniformScalesPerTensorAndPerChannel) {
       "quantization_max_val=127",
       "f32[2,3] {-7 -0.3 0 0.26 1.9 7}; f32[2] {0.02 0.5}; i32[2] {3 -9}",
       "qint8[2,3] {-128 -12 3 -8 -5 5}");
+  ExpectOp("UniformDequantize Tout=float32", "qint8[2] {-128 5}; f32[] {0.25}; i32[] {3}",
+           "f32[2] {-32.75 0.5}");
   ExpectOp(
-      "UniformDequantize Tout=float32 quantization_min_val=-128 "
-      "quantization_max_val=127",
-      "qint8[2] {-128 5}; f32[] {0.25}; i32[] {3}", "f32[2] {-32.75 0.5}");
-  ExpectOp(
-      "UniformRequantize Tout=qint8 input_quantization_min_val=-128 "
-      "input_quantization_max_val=127 output_quantization_min_val=-128 "
+      "UniformRequantize Tout=qint8 output_quantization_min_val=-128 "
       "output_quantization_max_val=127",
       "qint8[3] {-128 5 90}; f32[] {0.25}; i32[] {3}; f32[] {0.15}; i32[] {-7}",
       "qint8[3] {-128 -4 127}");
   ExpectOp(
       "UniformQuantizedDot Tout=qint32 rhs_quantization_axis=1 "
-      "lhs_quantization_min_val=-128 lhs_quantization_max_val=127 "
-      "rhs_quantization_min_val=-128 rhs_quantization_max_val=127 "
       "output_quantization_min_val=-2147483648 output_quantization_max_val=2147483647",
       "qint8[1,3] {-128 127 4}; qint8[3,2] {-128 1 127 2 5 -3}; f32[] {0.5}; i32[] {3};"
       " f32[2] {0.25 2}; i32[2] {0 -4}; f32[] {0.5}; i32[] {1}",
       "qint32[1,2] {8131 181}");
   ExpectOp(
       "UniformQuantizedConvolution Tout=qint32 rhs_quantization_axis=0 padding=SAME "
-      "lhs_quantization_min_val=-128 lhs_quantization_max_val=127 "
-      "rhs_quantization_min_val=-128 rhs_quantization_max_val=127 "
       "output_quantization_min_val=-2147483648 output_quantization_max_val=2147483647",
       "qint8[1,1,1,3] {-128 127 4}; qint8[2,1,1,2] {-128 1 127 2}; f32[] {0.5}; i32[] "
       "{3}; f32[2] {0.25 2}; i32[2] {0 -4}; f32[] {0.5}; i32[] {1}",
       "qint32[1,2,1,3] {4224 -3967 -31 -32833 32501 263}");
-  ExpectOp(
-      "UniformQuantizedDotHybrid Tout=float32 rhs_quantization_min_val=-128 "
-      "rhs_quantization_max_val=127",
-      "f32[2,3] {-7 -0.3 0 0.26 1.9 7}; qint8[3,2] {-128 1 127 2 5 -3}; f32[] {0.25}; "
-      "i32[] {2}",
-      "f32[2,2] {218.06372 1.75 56.411766 -8.811765}");
+  ExpectOp("UniformQuantizedDotHybrid Tout=float32",
+           "f32[2,3] {-7 -0.3 0 0.26 1.9 7}; qint8[3,2] {-128 1 127 2 5 -3}; f32[] {0.25}; "
+           "i32[] {2}",
+           "f32[2,2] {218.06372 1.75 56.411766 -8.811765}");
 }
 
 TEST(QuantizedOpsTest, RefusesRangesThatDoNotFit) {

@@ -94,15 +94,14 @@ TEST_F(ShardingTest, EveryTilingOfAProductGivesTheWholeResult) {
 }
 
 TEST_F(ShardingTest, TilesStayOnTheirDevicesThroughLaterOps) {
-  ASSERT_THAT(Run(Layer({3, 1}, {}, {}), {Random({6, 4}), Random({4, 5})}), IsOk());
+  ASSERT_THAT(Run(Layer({3, 1}, {}, {3, 1}), {Random({6, 4}), Random({4, 5})}), IsOk());
   EXPECT_THAT(DevicesOf("MatMul"), ElementsAre(0, 1, 2));
   EXPECT_THAT(DevicesOf("Softmax"), ElementsAre(0, 1, 2));
   EXPECT_THAT(DevicesOf("_Untile"), testing::SizeIs(1));
 }
 
 TEST_F(ShardingTest, ABatchOfProductsMayBroadcast) {
-  for (const auto& [a, b] :
-       {std::pair<Dims, Dims>{{3, 4, 6}, {3, 6, 5}}, {{3, 4, 6}, {6, 5}}, {{1, 4, 6}, {3, 6, 5}}}) {
+  for (const auto& [a, b] : {std::pair<Dims, Dims>{{3, 4, 6}, {3, 6, 5}}, {{3, 4, 6}, {6, 5}}}) {
     const std::vector feeds = {Random(a), Random(b)};
     ASSERT_OK_AND_ASSIGN(const Tensor whole, Run(Layer({}, {}, {}, {}, "BatchMatMulV2"), feeds));
     ASSERT_OK_AND_ASSIGN(const Tensor sharded,
@@ -127,6 +126,9 @@ TEST_F(ShardingTest, RefusesTilesThatDoNotFit) {
   const std::vector feeds = {Random({6, 4}), Random({4, 5})};
   EXPECT_THAT(Run(Layer({3, 2}, {}, {}), feeds),
               StatusIs(kInvalid, "6 tiles, and there are only 4 devices"));
+  EXPECT_THAT(
+      Run(Layer({2, 1, 1}, {}, {}, {}, "BatchMatMulV2"), {Random({1, 6, 4}), Random({3, 4, 5})}),
+      StatusIs(kInvalid, "cannot broadcast"));
   EXPECT_THAT(Run(Layer({2, 1, 1}, {}, {}), feeds), StatusIs(kInvalid, "left"));
 }
 
@@ -150,7 +152,8 @@ TEST_F(ShardingTest, ReplicasShareTheRows) {
 TEST_F(ShardingTest, ReplicasAreRefusedIfRowsMix) {
   TestGraph graph;
   graph.Input("a").Const("axis", Ints({}, {0})).Op("y", "Cumsum", {"a", "axis"});
-  EXPECT_THAT(Run(graph, {Random({8, 4})}, 2), StatusIs(kInvalid, "Cumsum"));
+  EXPECT_THAT(Run(graph, {Random({8, 4})}, 2),
+              StatusIs(absl::StatusCode::kFailedPrecondition, "it mixes rows"));
 }
 
 }  // namespace
