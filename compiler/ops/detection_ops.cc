@@ -83,8 +83,9 @@ class Detector {
           labels_, Print(boxes), Print(scores), Print(op_.Input(2).dims()));
     }
     const float overlap = op_.Float("nms_iou_threshold");
+    const bool is_share = overlap > 0 && overlap <= 1;
     if (most_ < 0 || labels_each_ < 1 || std::max(most_, labels_each_) > INT32_MAX ||
-        op_.Int("detections_per_class") < 1 || !(overlap > 0 && overlap <= 1)) {
+        op_.Int("detections_per_class") < 1 || !is_share) {
       return Invalid("expected positive counts, and an nms_iou_threshold above 0 and at most 1");
     }
     return absl::OkStatus();

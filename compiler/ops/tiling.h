@@ -16,6 +16,6 @@ struct Tiling {
 
 // From a serialized OpSharding. Of a tile that several devices hold, the first computes it. Fails
 // if it needs more than `devices`.
-absl::StatusOr<Tiling> ParseTiling(absl::string_view sharding, int devices);
+absl::StatusOr<Tiling> ParseTiling(absl::string_view serialized, int devices);
 
 }  // namespace kiln

@@ -1,9 +1,9 @@
 /* Custom ops for graphkiln, in C. A shared library defines `kiln_plugin`, and `--plugin` loads it.
  * It links nothing of graphkiln's. docs/plugins.md is the guide. */
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming) */
 #ifndef GRAPHKILN_PLUGIN_H_
 #define GRAPHKILN_PLUGIN_H_
 
-/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming) */
 #include <stddef.h>
 #include <stdint.h>
 

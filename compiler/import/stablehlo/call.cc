@@ -40,8 +40,8 @@ Wire Call::Input(size_t index) {
 }
 
 const PartialShape& Call::InputShape(size_t index) const {
-  static const PartialShape unknown;
-  return index < input_shapes_.size() ? input_shapes_[index] : unknown;
+  static const PartialShape kUnknown;
+  return index < input_shapes_.size() ? input_shapes_[index] : kUnknown;
 }
 
 int64_t Call::InputRank(size_t index) {

@@ -214,7 +214,7 @@ std::vector<int64_t> ReadDenseInts(Cursor& text) {
   const Leaf leaf = ReadTensorType(text);
   const TensorType type = {leaf.dtype, leaf.shape.dims.value_or(Dims{-1})};
   if (!ValidateDims(type.dims).ok() || type.size() > kMostInts ||
-      !(IsInteger(type.dtype) || type.dtype == DType::kBool)) {
+      (!IsInteger(type.dtype) && type.dtype != DType::kBool)) {
     elements.Expected("a few integers");
   }
   const Tensor tensor = ReadElements(elements, type, {});

@@ -4,6 +4,7 @@
 #include "compiler/import/stablehlo/module.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -149,9 +150,9 @@ class Parser {
     const char* start = text_.here();
     const absl::string_view name = ReadValueName();
     const int64_t index = text_.Try("#") ? text_.Integer() : 0;
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      const auto found = scope->find(name);
-      if (found == scope->end()) continue;
+    for (const auto& scope : std::views::reverse(scopes_)) {
+      const auto found = scope.find(name);
+      if (found == scope.end()) continue;
       if (index >= 0 && index < found->second.count)
         return found->second.first + static_cast<int>(index);
       break;
