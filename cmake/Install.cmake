@@ -29,6 +29,7 @@ install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kilnd TYPE BIN COMPONENT prog
 # A wheel holds no links. The program lies in the Python package, and a launcher has each name.
 if(SKBUILD)
   install(PROGRAMS $<TARGET_FILE:kiln> DESTINATION graphkiln RENAME kilnd COMPONENT wheel)
+  install(DIRECTORY include DESTINATION graphkiln COMPONENT wheel)
   foreach(name kiln kilnd)
     install(PROGRAMS deploy/wheel/launch.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME ${name}
             COMPONENT wheel)
