@@ -6,6 +6,8 @@
 #include <numeric>
 #include <vector>
 
+#include "base/footprint.h"
+
 namespace kiln {
 namespace {
 
@@ -64,6 +66,17 @@ std::array<float, 4> CubicWeights(float fraction, double a) {
   return {far(1 + t), near(t), near(1 - t), far(2 - t)};
 }
 
+// Tables are made pixel by pixel, long before the result's size is checked. Fails the builder.
+bool HasRoomForTables(Value x, int64_t axis, int64_t extent) {
+  constexpr int64_t kBytesPerPixel = 64;
+  if (!x.builder().ok()) return false;
+  const int64_t pixels = std::max(extent, x.dim(axis));
+  absl::Status room = Tensor::Allocate({DType::kU8, {pixels}}).status();
+  room.Update(CheckFootprint(kBytesPerPixel * pixels));
+  if (!room.ok()) x.builder().Fail(room);
+  return room.ok();
+}
+
 // Each slice of `x` along `axis`, `times` times over.
 Value Repeat(Value x, int64_t axis, int64_t times) {
   Dims spread = x.dims();
@@ -76,7 +89,7 @@ Value Repeat(Value x, int64_t axis, int64_t times) {
 }  // namespace
 
 Value ResampleNearest(Value x, int64_t axis, int64_t extent, Alignment alignment) {
-  if (!x.builder().ok()) return x;
+  if (!HasRoomForTables(x, axis, extent)) return x;
   const Resampler resampler(x, axis, extent, alignment);
   const int64_t times = extent / x.dim(axis);
   bool repeats = extent % x.dim(axis) == 0;
@@ -91,7 +104,7 @@ Value ResampleNearest(Value x, int64_t axis, int64_t extent, Alignment alignment
 }
 
 Value ResampleLinear(Value x, int64_t axis, int64_t extent, Alignment alignment) {
-  if (!x.builder().ok()) return x;
+  if (!HasRoomForTables(x, axis, extent)) return x;
   const Resampler resampler(x, axis, extent, alignment);
   std::vector<int64_t> below;
   std::vector<int64_t> above;
@@ -108,7 +121,7 @@ Value ResampleLinear(Value x, int64_t axis, int64_t extent, Alignment alignment)
 
 // With half-pixel centres, pixels beyond the edge have no weight. Otherwise the edge repeats.
 Value ResampleCubic(Value x, int64_t axis, int64_t extent, Alignment alignment) {
-  if (!x.builder().ok()) return x;
+  if (!HasRoomForTables(x, axis, extent)) return x;
   const Resampler resampler(x, axis, extent, alignment);
   const bool centred = alignment == Alignment::kHalfPixels;
   std::vector<int64_t> pixels;
@@ -130,7 +143,7 @@ Value ResampleCubic(Value x, int64_t axis, int64_t extent, Alignment alignment) 
 }
 
 Value ResampleArea(Value x, int64_t axis, int64_t extent, Alignment alignment) {
-  if (!x.builder().ok()) return x;
+  if (!HasRoomForTables(x, axis, extent)) return x;
   if (x.dim(axis) == 1) return Convert(Repeat(x, axis, extent), DType::kF32);  // Scale may be 0.
   const Resampler resampler(x, axis, extent, alignment);
   int64_t taps = 1;
