@@ -78,7 +78,8 @@ int64_t AxisOf(const OpContext& op) { return op.HasAttr("axis") ? op.Int("axis")
 
 Value GivenEnd(OpContext& op, const char* name, Value x) {
   const Value end = op.Inputs(name)[0];
-  if (AxisOf(op) == -1 && end.rank() > 0)
+  // TensorFlow's kernel for V2 and V4 takes no given range for each index of an axis.
+  if ((AxisOf(op) == -1 || op.HasAttr("round_mode")) && end.rank() > 0)
     op.Invalid("expected a scalar %s, got %s", name, Print(end.type()));
   return AlongAxis(op, name, end, x, AxisOf(op));
 }

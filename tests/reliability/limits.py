@@ -227,11 +227,12 @@ def the_arguments_of_a_function(rig):
 
 @case("attributes")
 def the_attributes_that_a_function_passes_on(rig):
-    body = node("a", "NoOp", **{f"a{i}": 'placeholder: "s"' for i in range(5)})
+    passed = dict.fromkeys(["a", "b", "c", "d", "message"], 'placeholder: "s"')
+    body = op("a", "CheckNumerics", "b:output:0", **passed)
     ends = 'attr { name: "s" type: "string" } output_arg { name: "y" type: DT_FLOAT }'
     body = (body + const("b", 1)).replace("node {", "node_def {")
     library = f"""library {{ function {{ signature {{ name: "f" {ends} }} {body}
-        ret {{ key: "y" value: "b:output:0" }} }} }}"""
+        ret {{ key: "y" value: "a:output:0" }} }} }}"""
     return running(rig, node("y", "f", s=f's: "{"a" * MIB}"') + library)
 
 
@@ -375,7 +376,7 @@ def csv_columns(rig):
     return scoring(rig, "x.csv", b"x" + b",a" * MIB + b"\n1\n")
 
 
-@case("256 MiB")
+@case("over the limit of 268435456")
 def a_record(rig):
     return scoring(rig, "x.tfrecord", record_head(256 * MIB + 1))
 

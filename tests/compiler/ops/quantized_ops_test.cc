@@ -132,6 +132,8 @@ TEST(QuantizedOpsTest, RefusesRangesThatDoNotFit) {
   ExpectRefusal("FakeQuantWithMinMaxVarsPerChannel", "f32[2,3]; f32[2]; f32[3]", "min");
   ExpectRefusal("QuantizeAndDequantizeV2 range_given=true", "f32[2]; f32[1]; f32[1]",
                 "a scalar input_min");
+  ExpectRefusal("QuantizeAndDequantizeV4 range_given=true axis=0", "f32[2]; f32[2]; f32[2]",
+                "a scalar input_min");
   ExpectRefusal("QuantizeV2 T=qint8", "f32[2]; f32[] {3}; f32[] {1}", "max");
 }
 
