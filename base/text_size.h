@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/tensor.h"
 #include "base/memory.h"
+#include "base/tensor.h"
 
 namespace kiln {
 

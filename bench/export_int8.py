@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnxruntime import quantization
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Calibration:
     def __init__(self, x: np.ndarray) -> None:
         self.left = [{"x:0": x}]
 

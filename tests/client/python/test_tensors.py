@@ -19,7 +19,8 @@ def echo(client):
 @pytest.mark.parametrize("dtype", NUMERIC)
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3), (3, 5)])
 def test_every_dtype_and_shape_comes_back(echo, dtype, shape):
-    x = np.asarray(np.random.default_rng(1).integers(0, 100, shape)).astype(dtype)
+    stored = dtype.removeprefix("q")  # Quantized tensors are plain integers.
+    x = np.asarray(np.random.default_rng(1).integers(0, 100, shape)).astype(stored)
     y = echo(dtype, x)
     assert_array_equal(y, x, strict=True)
     assert y.flags.writeable
