@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "base/status.h"
 #include "base/text_size.h"
@@ -21,11 +20,13 @@ Tensor SliceRows(const Tensor& rows, int64_t first, int64_t count) {
 }
 
 absl::StatusOr<Tensor> RepeatRows(const Tensor& rows, int64_t count) {
-  std::vector<Tensor> pieces;
-  for (int64_t left = count; left > 0; left -= rows.dims()[0]) {
-    pieces.push_back(SliceRows(rows, 0, std::min(left, rows.dims()[0])));
+  if (count <= rows.dims()[0]) return SliceRows(rows, 0, count);
+  const TensorType row = RowType(rows);
+  KILN_ASSIGN_OR_RETURN(Tensor all, Tensor::Allocate({row.dtype, Join({count}, row.dims)}));
+  for (int64_t done = 0; done < all.bytes(); done += rows.bytes()) {
+    std::copy_n(rows.data(), std::min(rows.bytes(), all.bytes() - done), all.mutable_data() + done);
   }
-  return ConcatRows(pieces);
+  return OwnWithinLimit(all);
 }
 
 absl::StatusOr<Tensor> ConcatRows(absl::Span<const Tensor> pieces) {

@@ -16,7 +16,7 @@ absl::StatusOr<std::vector<int>> Claim(absl::Span<const std::string> names,
   std::vector<int> positions;
   for (const std::string& name : names) {
     const auto found = std::ranges::find(open, SplitPort(name), SplitPort);
-    if (found == open.end() || name.empty()) {
+    if (found == open.end() || found->empty()) {
       return Invalid("\"%s\" was not declared for this partial run, or has been used",
                      absl::CEscape(name));
     }
@@ -54,7 +54,9 @@ absl::StatusOr<std::vector<Tensor>> PartialRun::Continue(absl::Span<const std::s
   observer.on_fetch = [results = results_.data()](Fetched each) {
     results[each.index] = std::move(each.value);
   };
-  KILN_RETURN_IF_ERROR(execution_.Resume(arrivals, observer));
+  const absl::Status status = execution_.Resume(arrivals, observer);
+  has_failed_ = !status.ok();
+  KILN_RETURN_IF_ERROR(status);
   std::vector<Tensor> values;
   for (size_t i = 0; i < fetched.size(); ++i) {
     if (!values.emplace_back(results_[fetched[i]]).has_value()) {
@@ -68,8 +70,8 @@ absl::StatusOr<std::vector<Tensor>> PartialRun::Continue(absl::Span<const std::s
 
 bool PartialRun::is_done() const {
   absl::MutexLock lock(&mu_);
-  return std::ranges::all_of(open_feeds_, &std::string::empty) &&
-         std::ranges::all_of(open_fetches_, &std::string::empty);
+  return has_failed_ || (std::ranges::all_of(open_feeds_, &std::string::empty) &&
+                         std::ranges::all_of(open_fetches_, &std::string::empty));
 }
 
 }  // namespace kiln

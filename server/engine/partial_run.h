@@ -25,7 +25,7 @@ class PartialRun {
                                                absl::Span<const std::string> fetch_names,
                                                RunObserver observer) ABSL_LOCKS_EXCLUDED(mu_);
 
-  // Whether every feed and fetch has been used.
+  // Whether every feed and fetch has been used, or a node has failed.
   bool is_done() const ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
@@ -36,6 +36,7 @@ class PartialRun {
   std::vector<std::string> open_feeds_ ABSL_GUARDED_BY(mu_);
   std::vector<std::string> open_fetches_ ABSL_GUARDED_BY(mu_);
   std::vector<Tensor> results_ ABSL_GUARDED_BY(mu_);
+  bool has_failed_ ABSL_GUARDED_BY(mu_) = false;
 };
 
 }  // namespace kiln

@@ -124,6 +124,10 @@ absl::Status JobModel::AddField(const ModelTensor& input, bool optional) {
                      input.name);
     }
     const int64_t batch = optional ? -1 : dims->front();
+    if (batch > kMaxBatchSize) {
+      return Invalid("the input %s takes %d rows at a time, and a batch has at most %d", input.name,
+                     batch, kMaxBatchSize);
+    }
     if (batch > 0 && fixed_batch_ > 0 && batch != fixed_batch_) {
       return Invalid("the input %s takes %d rows at a time, and another takes %d", input.name,
                      batch, fixed_batch_);

@@ -16,6 +16,8 @@
 
 namespace kiln {
 
+inline constexpr int64_t kMaxBatchSize = 1 << 20;
+
 // A job's model, as a function of rows, with a replica on each of the job's devices. Thread-safe
 // once it is loaded.
 class JobModel {

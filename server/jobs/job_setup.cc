@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kMaxBatchSize = 1 << 20;
 constexpr size_t kMaxInputs = 1'000'000;  // The names of parts have six digits for them.
 
 absl::StatusOr<ReadOptions> ReadOptionsOf(const v1::JobSpec& spec) {

@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -53,10 +54,9 @@ class Pipeline : PipelineContext {
         source_(job, std::move(gaps)) {}
 
   absl::Status Run() {
-    working_ = std::ssize(seats_);
     {
       std::vector<std::jthread> workers;
-      for (int device : seats_) workers.emplace_back([this, device] { Work(device); });
+      for (int device : seats_) StartWorker(device, workers);
       while (true) {
         const Parts parts = AwaitClosedParts();
         if (parts.empty()) break;
@@ -72,6 +72,14 @@ class Pipeline : PipelineContext {
 
  private:
   using Parts = std::vector<std::unique_ptr<PartWriter>>;
+
+  void StartWorker(int device, std::vector<std::jthread>& workers) try {
+    absl::MutexLock lock(&mu_);
+    workers.emplace_back([this, device] { Work(device); });
+    ++working_;
+  } catch (const std::system_error&) {
+    Fail(absl::ResourceExhaustedError("the system allows no more threads"));
+  }
 
   void Work(int device) {
     {

@@ -59,6 +59,7 @@ class Call : public std::enable_shared_from_this<Call> {
   void ReceiveOnly(std::function<void(Call&, const absl::Status&)> then);
   size_t received_bytes() const { return received_.Length(); }
   bool is_writing() ABSL_LOCKS_EXCLUDED(mu_);
+  // Waits for the write in progress, so a thread that listens for events must have none.
   void Finish(const absl::Status& status);
   void Cancel() { context_.TryCancel(); }
   // Cancels it if its client has held a transfer up for too long. Thread-safe.

@@ -61,8 +61,11 @@ absl::Status HealthService::Answer(Call& call, bool watches) {
     return call.WriteLast(
         Saying(is_stopped_ ? HealthCheckResponse::NOT_SERVING : HealthCheckResponse::SERVING));
   }
-  KILN_RETURN_IF_ERROR(call.Write(
-      Saying(is_known ? HealthCheckResponse::SERVING : HealthCheckResponse::SERVICE_UNKNOWN)));
+  const absl::Status written = call.Write(
+      Saying(is_known ? HealthCheckResponse::SERVING : HealthCheckResponse::SERVICE_UNKNOWN));
+  // To finish a call that is writing is to wait for an event, which no other thread may be free to
+  // take.
+  if (!written.ok() && !call.is_writing()) return written;
   watchers_.push_back(call.weak_from_this());  // It lives until its client leaves.
   return absl::OkStatus();
 }

@@ -50,6 +50,24 @@ absl::Status Pipeline(GraphStore& store, Gate& gate, Call& call) {
   }
 }
 
+absl::Status DescribeTensors(const OpGraph& graph, const v1::DescribeTensorsRequest& in,
+                             v1::DescribeTensorsResponse& out, MemoryCharge& memory) {
+  // A short name may stand for a long shape, and be asked for many times.
+  constexpr int64_t kMaxBytes = 64 << 20;
+  int64_t total = 0;
+  for (const std::string& name : in.names()) {
+    const v1::TensorSpec& spec = *out.add_tensors() = DescribeTensor(graph, name);
+    const auto bytes = static_cast<int64_t>(spec.SpaceUsedLong());
+    KILN_RETURN_IF_ERROR(memory.Add(bytes));
+    total += bytes;
+    if (total > kMaxBytes) {
+      return absl::ResourceExhaustedError(
+          "the descriptions are over the limit of 64 MiB: ask for fewer tensors at a time");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void AddKilnService(Router& router, Gate& gate, GraphStore& store, const FileAccess& models) {
@@ -70,12 +88,9 @@ void AddKilnService(Router& router, Gate& gate, GraphStore& store, const FileAcc
       });
   router.AddUnary<v1::DescribeTensorsRequest, v1::DescribeTensorsResponse>(
       "kiln.v1.Kiln/DescribeTensors", ForGraphs("DescribeTensors"),
-      [&](Request&, auto& in, auto& out) -> absl::Status {
+      [&](Request& request, auto& in, auto& out) -> absl::Status {
         KILN_ASSIGN_OR_RETURN(const auto stored, store.Find(in.graph_id()));
-        for (const std::string& name : in.names()) {
-          *out.add_tensors() = DescribeTensor(*stored->graph(), name);
-        }
-        return absl::OkStatus();
+        return DescribeTensors(*stored->graph(), in, out, request.memory);
       });
   router.AddUnary<v1::LoadModelRequest, v1::ModelInfo>(
       "kiln.v1.Kiln/LoadModel", ForGraphs("LoadModel", kComputes),

@@ -121,13 +121,13 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::ContinuePartialRun(
 
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> values, DecodeFeeds(names, feeds));
   const std::vector<std::string> fetches(request.fetch().begin(), request.fetch().end());
-  KILN_ASSIGN_OR_RETURN(std::vector<Tensor> results,
-                        run->Continue(names, values, fetches, Watch(request.options(), call)));
-  KILN_RETURN_IF_ERROR(CheckResponseSize(results));
+  absl::StatusOr<std::vector<Tensor>> results =
+      run->Continue(names, values, fetches, Watch(request.options(), call));
   if (run->is_done()) {
     absl::MutexLock lock(&mu_);
     partial_runs_.erase(handle);
   }
+  if (results.ok()) KILN_RETURN_IF_ERROR(CheckResponseSize(*results));
   return results;
 }
 

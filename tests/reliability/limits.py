@@ -275,6 +275,24 @@ def callables(rig):
     return lambda: wire.call(rig.channel, MASTER + "MakeCallable", request)
 
 
+@case("fewer tensors")
+def descriptions(rig):
+    shape = "shape {" + "dim { size: 1 }" * 64 + "}"
+    graph = node("x", "Placeholder", dtype=INT, shape=shape)
+    info = pb.GraphInfo.FromString(registering(rig, graph.encode())())
+    request = pb.DescribeTensorsRequest(graph_id=info.graph_id, names=["x"] * 1_000_000)
+    return lambda: wire.call(rig.channel, "/kiln.v1.Kiln/DescribeTensors", request)
+
+
+@case("at most 1048576")
+def the_batch_of_a_model(rig):
+    model = rig.folder / "wide.pbtxt"
+    x = node("x", "Placeholder", dtype=INT, shape=f"shape {{ dim {{ size: {1 << 31} }} }}")
+    model.write_text(x + node("y", "Neg", "x", T=INT))
+    (rows := rig.folder / "rows.csv").write_text("x\n1\n")
+    return lambda: rig.client.jobs.submit(model, rows, rig.folder / "out")
+
+
 @case("--max-queue")
 def the_queue(rig):
     rig.held = endless_runs(rig, 512)

@@ -25,6 +25,7 @@ from wire import MASTER, pb
 
 # The caches are small, so that they are full and evicting long before the middle of the run.
 FLAGS = ("--max-graphs=32", "--max-plans=16", "--max-idle-seconds=20", "--slow-ms=60000")
+HEALTH, SERVING = "/grpc.health.v1.Health/", b"\x08\x01"
 GROWTH = {"MiB": 1.05, "threads": 1.25, "descriptors": 1.25}
 
 
@@ -131,7 +132,7 @@ def dropped_connections(daemon, random, _root):
     while True:
         with wire.channel(daemon) as connection:
             run = connection.unary_stream("/kiln.v1.Kiln/Run")(endless.SerializeToString())
-            watch = connection.unary_stream("/grpc.health.v1.Health/Watch")(b"")
+            watch = connection.unary_stream(HEALTH + "Watch")(b"")
             assert next(run)
             assert next(watch)
         request = wire.post_head(len(body)) + body
@@ -140,6 +141,19 @@ def dropped_connections(daemon, random, _root):
             connection.sendall(request[:cut])
             wire.reset(connection)
         yield
+
+
+def probes(daemon, random, _root):
+    """Each burst of watches is cancelled at about the time that it is answered."""
+    with wire.channel(daemon) as connection:
+        while True:
+            with wire.Http2(daemon) as raw:
+                for _ in range(20):
+                    streams = raw.call(HEALTH + "Watch", times=random.integers(1, 30))
+                    time.sleep(random.random() / 2000)
+                    raw.cancel(streams)
+            assert connection.unary_unary(HEALTH + "Check")(b"", timeout=60) == SERVING
+            yield
 
 
 def reloads(daemon, random, root):
@@ -187,6 +201,7 @@ ACTIVITIES = {
     serving_rest: 0.02,
     cancellations: 0.3,
     dropped_connections: 0.2,
+    probes: 0.5,
     reloads: 2,
     jobs: 15,
 }

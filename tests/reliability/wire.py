@@ -1,5 +1,6 @@
 """Every service of a daemon with no client library between, and what /proc says of it."""
 
+import itertools
 import re
 import socket
 import struct
@@ -106,6 +107,38 @@ def post_head(length, *headers):
 def reset(connection):
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     connection.close()
+
+
+class Http2(socket.socket):
+    """Starts and cancels gRPC calls faster than a library can, and reads no reply."""
+
+    DATA, HEADERS, RESET, SETTINGS = 0, 1, 3, 4
+
+    def __init__(self, daemon):
+        super().__init__()
+        self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.connect(("127.0.0.1", int(daemon.address.rpartition(":")[2])))
+        self.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + self.frame(self.SETTINGS, 0, 0))
+        self.recv(1024)
+        self.sendall(self.frame(self.SETTINGS, 1, 0))
+        self.streams = itertools.count(1, 2)
+
+    @staticmethod
+    def frame(kind, flags, stream, body=b""):
+        return len(body).to_bytes(3) + struct.pack(">BBI", kind, flags, stream) + body
+
+    def call(self, path, times):
+        """Each call has one empty message."""
+        fields = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "kilnd"}
+        fields |= {"content-type": "application/grpc", "te": "trailers"}
+        head = "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in fields.items()).encode()
+        streams = list(itertools.islice(self.streams, times))
+        parts = (self.HEADERS, 4, head), (self.DATA, 1, bytes(5))
+        self.sendall(b"".join(self.frame(k, f, s, body) for s in streams for k, f, body in parts))
+        return streams
+
+    def cancel(self, streams):
+        self.sendall(b"".join(self.frame(self.RESET, 0, s, (8).to_bytes(4)) for s in streams))
 
 
 def usage(daemon):

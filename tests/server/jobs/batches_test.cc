@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <atomic>
 #include <string>
 
@@ -102,6 +104,26 @@ TEST_F(JobBatchesTest, FixedBatchSizesAndScalarInputsWork) {
   }
   spec_.set_batch_size(2);
   EXPECT_THAT(RunJob(), Stopped(StatusCode::kInvalidArgument, "exactly 1"));
+  spec_.clear_batch_size();
+  Write("model.pbtxt", TimesModel(2, {int64_t{1} << 31}));
+  EXPECT_THAT(RunJob(), Stopped(StatusCode::kInvalidArgument, "at most 1048576"));
+}
+
+TEST_F(JobBatchesTest, AJobWithNoThreadFailsAndCanRunLater) {
+  Write("in/a.csv", CountingCsv(0, 10));
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  pthread_getattr_default_np(&usual);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+  pthread_setattr_default_np(&impossible);
+  const Status starved = RunJob();
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&usual);
+  pthread_attr_destroy(&impossible);
+  EXPECT_THAT(starved, Stopped(StatusCode::kResourceExhausted, "no more threads"));
+  EXPECT_THAT(RunJob(), Succeeded());
+  EXPECT_EQ(Body(), Doubled(0, 10));
 }
 
 TEST_F(JobBatchesTest, AnOutputMayLoseTheAxisOfALoneRow) {

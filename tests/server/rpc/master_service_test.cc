@@ -141,5 +141,24 @@ TEST_F(MasterServiceTest, APartialRunEndsWithItsLastFetch) {
   EXPECT_THAT(Call(&Stub::RunStep, step), StatusIs(StatusCode::kInvalidArgument, "no partial run"));
 }
 
+TEST_F(MasterServiceTest, APartialRunUsesEachFeedOnceAndEndsIfItFails) {
+  Open(R"(
+    node { name: "a" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } } }
+    node { name: "b" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } } }
+    node { name: "y" op: "Div" input: ["a", "b"] attr { key: "T" value { type: DT_INT32 } } })");
+  ASSERT_OK_AND_ASSIGN(const auto setup,
+                       Call(&Stub::PartialRunSetup, "feed: ['a:0', 'b:0'] fetch: 'y'"));
+  const auto feed_zero = [&](const std::string& name) {
+    return Call(&Stub::RunStep, "feed { name: '" + name + "' tensor { dtype: DT_INT32 } } " +
+                                    "partial_run_handle: '" + setup.partial_run_handle() + "'");
+  };
+  EXPECT_THAT(feed_zero("a:0"), IsOk());
+  for (const char* name : {"a", ":0", ""}) {
+    EXPECT_THAT(feed_zero(name), StatusIs(StatusCode::kInvalidArgument, "has been used"));
+  }
+  EXPECT_THAT(feed_zero("b:0"), StatusIs(StatusCode::kInvalidArgument, "zero"));
+  EXPECT_THAT(feed_zero("b:0"), StatusIs(StatusCode::kInvalidArgument, "no partial run"));
+}
+
 }  // namespace
 }  // namespace kiln
