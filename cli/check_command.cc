@@ -74,7 +74,7 @@ class Checker {
       for (size_t i = 0; i < scope.size(); ++i) {
         count += scope[i].has_value() && all_.values[i].has_value() ? 1 : 0;
       }
-      absl::PrintF("%s: %s in %d tensors\n", title, fine, count);
+      absl::PrintF("%s: %s in %d tensor%s\n", title, fine, count, count == 1 ? "" : "s");
       return;
     }
     failed_ = true;

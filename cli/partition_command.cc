@@ -63,8 +63,11 @@ absl::Status WriteGraph(const proto::GraphDef& graph, const std::string& path) {
 }  // namespace
 
 absl::Status PartitionCommand(const PartitionFlags& flags) {
-  KILN_ASSIGN_OR_RETURN(proto::GraphDef original, ReadGraphDef(flags.job.model));
   KILN_ASSIGN_OR_RETURN(const Job job, LoadJob(flags.job, MissingFeeds::kStandIn));
+  if (!job.file.is_graph_def()) {
+    return absl::UnimplementedError(job.model + ": only a GraphDef can be partitioned");
+  }
+  KILN_ASSIGN_OR_RETURN(proto::GraphDef original, ReadGraphDef(flags.job.model));
   KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
   KILN_ASSIGN_OR_RETURN(const Cut cut,
                         FindCut(*job.graph, job.spec.feeds, job.spec.fetches, job.spec.targets));

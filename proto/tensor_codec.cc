@@ -141,6 +141,10 @@ absl::StatusOr<std::vector<std::complex<Part>>> ComplexList(const proto::TensorP
   return values;
 }
 
+void EncodeDims(DimSpan dims, proto::TensorShapeProto& shape) {
+  for (const int64_t extent : dims) shape.add_dim()->set_size(extent);
+}
+
 }  // namespace
 
 absl::StatusOr<DType> DecodeDType(int wire_type) {
@@ -242,12 +246,12 @@ absl::StatusOr<Tensor> TensorDecoder::DecodeStringList(const TensorType& type,
 
 void EncodeShape(const std::optional<Dims>& dims, proto::TensorShapeProto& shape) {
   shape.set_unknown_rank(!dims);
-  for (int64_t extent : dims.value_or(Dims())) shape.add_dim()->set_size(extent);
+  if (dims) EncodeDims(*dims, shape);
 }
 
 void EncodeType(const TensorType& type, proto::TensorProto& message) {
   message.set_dtype(EncodeDType(type.dtype));
-  EncodeShape(type.dims, *message.mutable_tensor_shape());
+  EncodeDims(type.dims, *message.mutable_tensor_shape());
 }
 
 void EncodeTensor(const Tensor& tensor, proto::TensorProto& message) {

@@ -14,7 +14,8 @@ kiln_library(kiln_jobs FOLDER jobs PUBLIC kiln_engine kiln_messages
   PRIVATE kiln_models kiln_rows PkgConfig::job_libraries)
 
 kiln_library(kiln_gate FOLDER gate PUBLIC kiln_engine
-  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::prometheus PkgConfig::libisal)
+  PRIVATE kiln_formats nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::prometheus
+    PkgConfig::libisal)
 kiln_library(kiln_serving FOLDER serving PUBLIC kiln_gate kiln_messages kiln_models
   PRIVATE kiln_proto kiln_rows)
 

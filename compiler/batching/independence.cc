@@ -194,11 +194,7 @@ class RowWalker {
     if (depth_ == kMaxDepth) return Refusal(node, "its calls nest too deeply to follow");
     KILN_ASSIGN_OR_RETURN(const auto function, Instantiate(graph.library(), ref));
     if (function->args.size() != args.size()) return Refusal(node, "its function does not fit it");
-    Cut cut{.feeds = function->args, .fetches = function->results, .targets = function->targets};
-    for (Endpoint arg : function->args) {
-      KILN_ASSIGN_OR_RETURN(cut.feed_dtypes.emplace_back(),
-                            DTypeOf(function->graph->node(arg.node), 0));
-    }
+    KILN_ASSIGN_OR_RETURN(Cut cut, CutOf(*function));
     KILN_ASSIGN_OR_RETURN(const CutGraph body, Expand(function->graph, std::move(cut)));
     ++depth_;
     absl::StatusOr<RowValues> results = Walk(*body.graph, body.cut, args);

@@ -7,10 +7,7 @@
 namespace kiln {
 namespace {
 
-Value Double(Value x) { return Convert(x, DType::kF64); }
 Value Single(Value x) { return Convert(x, DType::kF32); }
-
-double StepsOf(DType dtype) { return static_cast<double>(HighestCode(dtype) - LowestCode(dtype)); }
 
 // With one more step, in float64.
 Value WidthOf(const CodeRange& range) {

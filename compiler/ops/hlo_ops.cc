@@ -13,7 +13,6 @@ namespace {
 using enum Prim;
 
 int BitsIn(DType dtype) { return 8 * SizeOf(dtype); }
-Value Unsigned(Value x) { return Bitcast(x, UnsignedOfSize(SizeOf(x.dtype()))); }
 
 Value Signed(Value x) {
   constexpr DType kBySize[] = {DType::kI8, DType::kI16, DType::kI32, DType::kI64};
@@ -36,11 +35,11 @@ Value Power(Value x, Value y) {
   return Select((y < 0) & Ne(Abs(x), 1), 0, power);
 }
 
-Value ShiftRightLogical(Value x, Value y) { return Bitcast(Unsigned(x) >> Unsigned(y), x.dtype()); }
+Value ShiftRightLogical(Value x, Value y) { return Bitcast(BitsOf(x) >> BitsOf(y), x.dtype()); }
 Value ShiftRightArithmetic(Value x, Value y) { return Bitcast(Signed(x) >> Signed(y), x.dtype()); }
 
 Value LeadingZeros(Value x) {
-  Value smeared = Unsigned(x);
+  Value smeared = BitsOf(x);
   for (int by = 1; by < BitsIn(x.dtype()); by *= 2) smeared = smeared | (smeared >> by);
   return Bitcast(Unary(kPopCount, ~smeared), x.dtype());
 }
@@ -92,7 +91,7 @@ void LowerReducePrecision(OpContext& op) {
   Value y = x;
   if (const int64_t dropped = fraction - op.Int("mantissa_bits"); dropped > 0) {
     const int64_t unit = int64_t{1} << dropped;
-    const Value bits = Unsigned(x);
+    const Value bits = BitsOf(x);
     y = Bitcast((bits + (unit / 2 - 1) + ((bits >> dropped) & 1)) & -unit, x.dtype());
   }
   if (exponent_bits < BitsIn(x.dtype()) - 1 - fraction) {

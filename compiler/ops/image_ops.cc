@@ -55,7 +55,7 @@ void LowerResizeBilinear(OpContext& op) {
   }
 }
 
-// A product that is rounded by itself, and never fused into a sum.
+// Unfused(a * b), in a form that has a derivative.
 Value RoundedProduct(Value a, Value b) {
   return Convert(Convert(a, DType::kF64) * Convert(b, DType::kF64), DType::kF32);
 }

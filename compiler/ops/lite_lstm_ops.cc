@@ -11,8 +11,6 @@ namespace {
 
 constexpr int64_t kMaxSteps = 1 << 14;
 
-Value Sigmoid(Value x) { return 1 / (1 + Exp(-x)); }
-
 Value Clipped(Value x, double limit) { return limit > 0 ? Clamp(x, -limit, limit) : x; }
 
 // The weights have the gates side by side: input, unless it is coupled to forget; forget; cell;
@@ -84,11 +82,11 @@ class Lstm {
   }
 
   void Step(Value sums) {
-    const Value forget = Sigmoid(Gate(sums, 3));
-    const Value input = gates_ == 3 ? 1 - forget : Sigmoid(Gate(sums, 4));
+    const Value forget = Logistic(Gate(sums, 3));
+    const Value input = gates_ == 3 ? 1 - forget : Logistic(Gate(sums, 4));
     c_ = OnGrid(forget * c_, "cell_grid") + OnGrid(input * Activate(Gate(sums, 2)), "cell_grid");
     c_ = Clipped(OnGrid(c_, "cell_grid"), op_.Float("cell_clip"));
-    h_ = OnGrid(Sigmoid(Gate(sums, 1)) * Activate(c_), "hidden_grid");
+    h_ = OnGrid(Logistic(Gate(sums, 1)) * Activate(c_), "hidden_grid");
     if (op_.Inputs("projection").empty()) return;
     h_ = Times(h_, "projection") + op_.Input(6);
     h_ = OnGrid(Clipped(h_, op_.Float("projection_clip")), "output_grid");

@@ -5,6 +5,7 @@
 #include "compiler/ops/array_support.h"
 #include "compiler/ops/lite_codes.h"
 #include "compiler/ops/quantization.h"
+#include "compiler/ops/resample.h"
 #include "compiler/ops/sliding.h"
 
 namespace kiln {
@@ -42,16 +43,16 @@ void LowerRoundDynamically(OpContext& op) {
 }
 
 // TFLite finds the positions in signed codes in 1024ths, so that they drift from the exact ones.
-Value InterpolateFirstAxis(OpContext& op, Value x, int64_t size) {
+Value Interpolate(OpContext& op, Value x, int64_t axis, int64_t size) {
   constexpr int64_t kOne = 1024;
   const int64_t ends = op.Bool("align_corners") && size > 1 ? 1 : 0;
-  const int64_t step = (kOne * (x.dim(0) - ends) + (size - ends) / 2) / (size - ends);
+  const int64_t step = (kOne * (x.dim(axis) - ends) + (size - ends) / 2) / (size - ends);
   const int64_t first = op.Bool("half_pixel_centers") ? step / 2 - kOne / 2 : 0;
   const Value position = Max(op.builder().Iota({DType::kI64, {size}}, 0) * step + first, 0);
-  const Value below = Gather(x, {position / kOne});
-  const Value above = Gather(x, {position / kOne + 1});
+  const Value below = GatherAxis(x, axis, position / kOne);
+  const Value above = GatherAxis(x, axis, position / kOne + 1);
   const Value share = Convert(position & (kOne - 1), DType::kF32) * (1.0 / kOne);
-  return below + (above - below) * BroadcastAlong(share, below.dims(), {0});
+  return Lerp(below, above, BroadcastAlong(share, below.dims(), {axis}));
 }
 
 void LowerResize(OpContext& op) {
@@ -63,8 +64,7 @@ void LowerResize(OpContext& op) {
     return op.Invalid("expected a height and a width, before and after, got %s and %s",
                       Print(x.type()), Print(size));
   }
-  for (const int axis : {1, 2})
-    x = MoveAxis(InterpolateFirstAxis(op, MoveAxis(x, axis, 0), size[axis - 1]), 0, axis);
+  for (const int axis : {1, 2}) x = Interpolate(op, x, axis, size[axis - 1]);
   op.Output(0, x);
 }
 

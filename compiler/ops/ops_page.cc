@@ -16,7 +16,7 @@ namespace {
 
 constexpr char kIntroduction[] = R"(# Supported ops
 
-graphkiln runs the %d TensorFlow ops below, with TensorFlow's attributes and defaults. A run that
+graphkiln runs the %d ops below, with TensorFlow's attributes and defaults. A run that
 needs another op fails with UNIMPLEMENTED and names the node; `kiln inspect MODEL` lists such ops.
 
 This page is generated from the tables in `compiler/ops/`, and a test fails when it is stale. To

@@ -8,14 +8,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "compiler/ops/optimizer_step.h"
+#include "compiler/ops/pointwise.h"
 
 namespace kiln {
 namespace {
 
 using Step = OptimizerStep;
-
-Value Squared(Value x) { return x * x; }
-Value SignOf(Value x) { return Select(x > 0, 1, Select(x < 0, -1, x)); }
 
 // Moves an exponential average towards `sample`.
 void Average(Value& average, Value sample, Value decay) {
@@ -24,7 +22,7 @@ void Average(Value& average, Value sample, Value decay) {
 
 // Brings `x` closer to zero by `amount`, and no further than to it.
 Value Shrink(Value x, Value amount) {
-  return Select(amount > 0, SignOf(x) * Max(Abs(x) - amount, 0), x);
+  return Select(amount > 0, Sign(x) * Max(Abs(x) - amount, 0), x);
 }
 
 void Descend(Step& s, Value change) { s["var"] = s["var"] - change; }
@@ -56,7 +54,7 @@ void KerasMomentum(Step& s) {
 
 Value AccumulateSquares(Step& s) {
   const bool frozen = s.HasAttr("update_slots") && !s.Bool("update_slots");
-  return frozen ? s["accum"] : s["accum"] = s["accum"] + Squared(s["grad"]);
+  return frozen ? s["accum"] : s["accum"] = s["accum"] + Square(s["grad"]);
 }
 
 void Adagrad(Step& s) { Descend(s, s["grad"] * s["lr"] / Sqrt(AccumulateSquares(s))); }
@@ -71,7 +69,7 @@ void AdagradDA(Step& s) {
   Value& sum = s["gradient_accumulator"];
   Value& squares = s["gradient_squared_accumulator"];
   sum = sum + s["grad"];
-  squares = squares + Squared(s["grad"]);
+  squares = squares + Square(s["grad"]);
   const Value steps = s["global_step"];
   s["var"] =
       -s["lr"] * Shrink(sum, steps * s["l1"]) / (s["l2"] * (steps * s["lr"]) + Sqrt(squares));
@@ -79,10 +77,10 @@ void AdagradDA(Step& s) {
 
 void Adadelta(Step& s) {
   const Value rho = s["rho"];
-  s["accum"] = s["accum"] * rho + Squared(s["grad"]) * (1 - rho);
+  s["accum"] = s["accum"] * rho + Square(s["grad"]) * (1 - rho);
   const Value update =
       Sqrt(s["accum_update"] + s["epsilon"]) / Sqrt(s["accum"] + s["epsilon"]) * s["grad"];
-  s["accum_update"] = s["accum_update"] * rho + Squared(update) * (1 - rho);
+  s["accum_update"] = s["accum_update"] * rho + Square(update) * (1 - rho);
   Descend(s, update * s["lr"]);
 }
 
@@ -92,20 +90,20 @@ void RmsStep(Step& s, Value variance) {
 }
 
 void RmsProp(Step& s) {
-  Average(s["ms"], Squared(s["grad"]), s["rho"]);
+  Average(s["ms"], Square(s["grad"]), s["rho"]);
   RmsStep(s, s["ms"]);
 }
 
 void CenteredRmsProp(Step& s) {
-  Average(s["ms"], Squared(s["grad"]), s["rho"]);
+  Average(s["ms"], Square(s["grad"]), s["rho"]);
   Average(s["mg"], s["grad"], s["rho"]);
-  RmsStep(s, s["ms"] - Squared(s["mg"]));
+  RmsStep(s, s["ms"] - Square(s["mg"]));
 }
 
 // Updates both moments, and returns the learning rate with their bias corrected.
 Value AdamMoments(Step& s) {
   Average(s["m"], s["grad"], s["beta1"]);
-  Average(s["v"], Squared(s["grad"]), s["beta2"]);
+  Average(s["v"], Square(s["grad"]), s["beta2"]);
   return s["lr"] * Sqrt(1 - s["beta2_power"]) / (1 - s["beta1_power"]);
 }
 
@@ -142,7 +140,7 @@ void FtrlStep(Step& s, Value linear_grad) {
       s["linear"] + (times_lr(linear_grad) - over_lr(after - before) * s["var"]);
   const Value l1 = times_lr(s["l1"]);
   const Value quadratic = over_lr(after) + times_lr(2 * s["l2"]);
-  s["var"] = Select(Abs(linear) > l1, (l1 * SignOf(linear) - linear) / quadratic, 0);
+  s["var"] = Select(Abs(linear) > l1, (l1 * Sign(linear) - linear) / quadratic, 0);
 }
 
 void Ftrl(Step& s) { FtrlStep(s, s["grad"]); }
@@ -151,7 +149,7 @@ void FtrlV2(Step& s) { FtrlStep(s, s["grad"] + 2 * s["l2_shrinkage"] * s["var"])
 // 1 where the gradient agrees with its average and -1 where it does not, times the decay.
 Value Agreement(Step& s) {
   s["m"] = s["m"] * s["beta"] + s["grad"] * (1 - s["beta"]);
-  return s["sign_decay"] * SignOf(s["grad"]) * SignOf(s["m"]);
+  return s["sign_decay"] * Sign(s["grad"]) * Sign(s["m"]);
 }
 
 void AddSign(Step& s) { Descend(s, s["lr"] * (s["alpha"] + Agreement(s)) * s["grad"]); }

@@ -1,4 +1,4 @@
-// Turns a primitive or a formula into the lowering of an elementwise op.
+// What the lowerings of elementwise ops share.
 #pragma once
 
 #include <limits>
@@ -15,6 +15,15 @@ inline constexpr char kBinaryArgs[] = "x: T, y: T -> z: T";
 inline constexpr char kFloatT[] = "T: {floats}";
 inline constexpr char kIntegerT[] = "T: {ints}";
 inline constexpr char kNumericT[] = "T: {numeric}";
+
+inline Value BitsOf(Value x) { return Bitcast(x, UnsignedOfSize(SizeOf(x.dtype()))); }
+inline Value Sign(Value x) { return Select(x > 0, 1, Select(x < 0, -1, x)); }
+inline Value Square(Value x) { return x * x; }
+inline Value Logistic(Value x) { return 1 / (1 + Exp(-x)); }
+
+// A product that is rounded by itself, and never fused into a sum. Where the next step rounds to a
+// whole number, the last bit decides which.
+inline Value Unfused(Value product) { return Bitcast(BitsOf(product), product.dtype()); }
 
 template <Prim kPrim>
 void Pointwise(OpContext& op) {

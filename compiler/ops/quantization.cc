@@ -7,10 +7,6 @@ namespace kiln {
 int64_t LowestCode(DType dtype) { return IdentityOf(Prim::kMax, dtype).IntAt(0); }
 int64_t HighestCode(DType dtype) { return IdentityOf(Prim::kMin, dtype).IntAt(0); }
 
-Value Unfused(Value product) {
-  return Bitcast(Bitcast(product, UnsignedOfSize(SizeOf(product.dtype()))), product.dtype());
-}
-
 Value RoundHalfUp(Value x) { return Floor(Unfused(x) + 0.5); }
 
 Value RoundHalfAway(Value x) {

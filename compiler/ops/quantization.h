@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "compiler/ops/op_context.h"
+#include "compiler/ops/pointwise.h"
 #include "compiler/passes/byte_formulas.h"
 
 namespace kiln {
@@ -11,10 +11,11 @@ namespace kiln {
 // Of an integer dtype.
 int64_t LowestCode(DType dtype);
 int64_t HighestCode(DType dtype);
+inline double StepsOf(DType dtype) {
+  return static_cast<double>(HighestCode(dtype) - LowestCode(dtype));
+}
 
-// A product that is rounded by itself, and never fused into a sum. Where the next step rounds to a
-// whole number, the last bit decides which.
-Value Unfused(Value product);
+inline Value Double(Value x) { return Convert(x, DType::kF64); }
 
 Value RoundHalfUp(Value x);
 Value RoundHalfAway(Value x);

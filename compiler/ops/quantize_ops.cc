@@ -7,7 +7,6 @@
 namespace kiln {
 namespace {
 
-double Span(DType dtype) { return static_cast<double>(HighestCode(dtype) - LowestCode(dtype)); }
 double HalfRange(DType dtype) { return -static_cast<double>(LowestCode(dtype)); }
 
 int64_t FirstCode(const OpContext& op, DType dtype) {
@@ -44,7 +43,7 @@ void LowerQuantize(OpContext& op) {
     op.Output(0, range.Quantize(x));
   } else if (mode == "MIN_COMBINED") {
     const Value scale =
-        Convert(Span(dtype) / Convert(range.max - range.min, DType::kF64), x.dtype());
+        Convert(StepsOf(dtype) / Convert(range.max - range.min, DType::kF64), x.dtype());
     const Value steps = Unfused((clamped() - range.min) * scale);
     op.Output(
         0, Convert(IsSigned(dtype) ? RoundHalfAway(steps - HalfRange(dtype)) : steps + 0.5, dtype));
@@ -72,7 +71,7 @@ void LowerDequantize(OpContext& op) {
   const Value steps = Convert(codes, DType::kF32);
   if (mode == "MIN_FIRST") return op.Output(0, range.Dequantize(codes));
   if (mode == "MIN_COMBINED") {
-    const Value step = (range.max - range.min) / Span(dtype);
+    const Value step = (range.max - range.min) / StepsOf(dtype);
     return op.Output(
         0, Convert(Unfused((steps + HalfRange(dtype)) * step) + range.min, op.OutputType(0)));
   }

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "base/footprint.h"
+#include "base/limits.h"
+#include "base/memory.h"
 
 namespace kiln {
 namespace {
@@ -71,8 +73,9 @@ bool HasRoomForTables(Value x, int64_t axis, int64_t extent) {
   constexpr int64_t kBytesPerPixel = 64;
   if (!x.builder().ok()) return false;
   const int64_t pixels = std::max(extent, x.dim(axis));
-  absl::Status room = Tensor::Allocate({DType::kU8, {pixels}}).status();
-  room.Update(CheckFootprint(kBytesPerPixel * pixels));
+  const absl::Status room = pixels > MaxAllocationBytes()
+                                ? OverLimit(Limit::kTensorBytes, "the length of a resized axis")
+                                : CheckFootprint(kBytesPerPixel * pixels);
   if (!room.ok()) x.builder().Fail(room);
   return room.ok();
 }

@@ -35,6 +35,22 @@ bool ParseElement(absl::string_view text, Tensor& numbers, int64_t index) {
   }
 }
 
+absl::StatusOr<SparsePattern> PatternOfRows(absl::Span<const int64_t> splits) {
+  KILN_ASSIGN_OR_RETURN(Tensor indices, Tensor::Allocate({DType::kI64, {splits.back(), 2}}));
+  auto* next = reinterpret_cast<int64_t*>(indices.mutable_data());
+  const int64_t rows = std::ssize(splits) - 1;
+  int64_t longest = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t length = splits[row + 1] - splits[row];
+    longest = std::max(longest, length);
+    for (int64_t column = 0; column < length; ++column) {
+      *next++ = row;
+      *next++ = column;
+    }
+  }
+  return SparsePattern{std::move(indices), IntVector(DType::kI64, {rows, longest})};
+}
+
 }  // namespace
 
 bool TextWriter::Charge(int64_t bytes) {
@@ -122,22 +138,6 @@ absl::StatusOr<std::vector<int64_t>> ReadRowSplits(const Tensor& splits, int64_t
 
 Tensor IntVector(DType dtype, absl::Span<const int64_t> values) {
   return Tensor::FromInts({dtype, {std::ssize(values)}}, values);
-}
-
-absl::StatusOr<SparsePattern> PatternOfRows(absl::Span<const int64_t> splits) {
-  KILN_ASSIGN_OR_RETURN(Tensor indices, Tensor::Allocate({DType::kI64, {splits.back(), 2}}));
-  auto* next = reinterpret_cast<int64_t*>(indices.mutable_data());
-  const int64_t rows = std::ssize(splits) - 1;
-  int64_t longest = 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t length = splits[row + 1] - splits[row];
-    longest = std::max(longest, length);
-    for (int64_t column = 0; column < length; ++column) {
-      *next++ = row;
-      *next++ = column;
-    }
-  }
-  return SparsePattern{std::move(indices), IntVector(DType::kI64, {rows, longest})};
 }
 
 absl::Status OutputSparseRows(HostContext& op, absl::Span<const int64_t> splits, Tensor values) {

@@ -72,10 +72,8 @@ struct SparsePattern {
   Tensor shape;
 };
 
-// The matrix whose rows, which `splits` delimit, are filled from the left.
-absl::StatusOr<SparsePattern> PatternOfRows(absl::Span<const int64_t> splits);
-
-// Sets outputs 0 to 2 to the indices, values and shape of that matrix.
+// Sets outputs 0 to 2 to the indices, values and shape of the matrix whose rows, which `splits`
+// delimit, are filled from the left.
 absl::Status OutputSparseRows(HostContext& op, absl::Span<const int64_t> splits, Tensor values);
 
 // Stores the number in `text`, which may have blanks around it, as an element of `numbers`.

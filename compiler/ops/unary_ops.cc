@@ -12,19 +12,14 @@ using enum Prim;
 // From here on, 1 is negligible even beside a float64, and a float32 square is still finite.
 constexpr double kHuge = 1e17;
 
-Value BitsOf(Value x) { return Bitcast(x, UnsignedOfSize(SizeOf(x.dtype()))); }
-
 // `magnitude` must not be negative.
 Value WithSignOf(Value x, Value magnitude) {
   const int64_t sign_bit = std::numeric_limits<int64_t>::min() >> (64 - 8 * SizeOf(x.dtype()));
   return Bitcast(BitsOf(magnitude) | (BitsOf(x) & sign_bit), x.dtype());
 }
 
-Value Sign(Value x) { return Select(x > 0, 1, Select(x < 0, -1, x)); }
-Value Square(Value x) { return x * x; }
 Value Reciprocal(Value x) { return 1 / x; }
 Value Rsqrt(Value x) { return 1 / Sqrt(x); }
-Value Sigmoid(Value x) { return 1 / (1 + Exp(-x)); }
 Value Atan(Value x) { return Binary(kAtan2, x, 1); }
 Value RoundAny(Value x) { return IsFloat(x.dtype()) ? Round(x) : x; }
 Value IsInf(Value x) { return Eq(Abs(x), kInfinity); }
@@ -101,7 +96,7 @@ constexpr OpDef kOps[] = {
     {"Expm1", kUnaryArgs, kFloatT, Pointwise<kExpm1>},
     {"Log", kUnaryArgs, kFloatT, Pointwise<kLog>},
     {"Log1p", kUnaryArgs, kFloatT, Pointwise<kLog1p>},
-    {"Sigmoid", kUnaryArgs, kFloatT, Pointwise<Sigmoid>, kWidensHalves},
+    {"Sigmoid", kUnaryArgs, kFloatT, Pointwise<Logistic>, kWidensHalves},
     {"Erf", kUnaryArgs, kFloatT, Pointwise<kErf>},
     {"Erfc", kUnaryArgs, kFloatT, Pointwise<kErfc>},
     {"Sin", kUnaryArgs, kFloatT, Pointwise<kSin>},

@@ -10,8 +10,6 @@
 namespace kiln {
 namespace {
 
-Value Double(Value x) { return Convert(x, DType::kF64); }
-
 // Both broadcast against their tensor.
 struct Uniform {
   Value scale;

@@ -4,6 +4,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "compiler/ops/bound_op.h"
+#include "compiler/partition/instantiate.h"
 
 namespace kiln {
 namespace {
@@ -45,6 +46,15 @@ absl::StatusOr<Cut> FindCut(const OpGraph& graph, absl::Span<const std::string> 
   for (const std::string& name : targets) {
     KILN_ASSIGN_OR_RETURN(const Endpoint target, graph.FindEndpoint(absl::StripPrefix(name, "^")));
     cut.targets.push_back(target.node);
+  }
+  return cut;
+}
+
+absl::StatusOr<Cut> CutOf(const Function& function) {
+  Cut cut{.feeds = function.args, .fetches = function.results, .targets = function.targets};
+  for (const Endpoint arg : function.args) {
+    KILN_ASSIGN_OR_RETURN(cut.feed_dtypes.emplace_back(),
+                          DTypeOf(function.graph->node(arg.node), 0));
   }
   return cut;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "compiler/graph/function.h"
 #include "compiler/graph/op_graph.h"
 
 namespace kiln {
@@ -22,6 +23,9 @@ struct Cut {
 absl::StatusOr<Cut> FindCut(const OpGraph& graph, absl::Span<const std::string> feeds,
                             absl::Span<const std::string> fetches,
                             absl::Span<const std::string> targets);
+
+// From a function's arguments to its results and effects.
+absl::StatusOr<Cut> CutOf(const Function& function);
 
 // The error for a use of output `port` of a node that has only `count`.
 absl::Status NoSuchOutput(const OpNode& node, int port, size_t count);

@@ -32,11 +32,7 @@ absl::StatusOr<std::unique_ptr<TapedFunction>> TapedFunction::Open(
     return Invalid("expected function \"%s\" to have %d arguments and %d results",
                    absl::CEscape(ref.name), args, results);
   }
-  Cut cut{.feeds = function->args, .fetches = function->results, .targets = function->targets};
-  for (Endpoint arg : function->args) {
-    KILN_ASSIGN_OR_RETURN(cut.feed_dtypes.emplace_back(),
-                          DTypeOf(function->graph->node(arg.node), 0));
-  }
+  KILN_ASSIGN_OR_RETURN(Cut cut, CutOf(*function));
   ++nesting;
   const absl::StatusOr<CutGraph> expanded = Expand(function->graph, std::move(cut));
   --nesting;

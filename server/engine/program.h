@@ -51,9 +51,9 @@ class Program {
       std::shared_ptr<SessionState> session = nullptr);
   ~Program();
 
-  // `feeds` are in the spec's order. Their dtypes are checked, and their shapes are free. They
-  // may be on a device. Returns
-  // when all work has ended. An error that comes from a node names it: see BlamedNode.
+  // `feeds` are in the spec's order. Their dtypes are checked, and their shapes are free. They may
+  // be on a device. Returns when all work has ended. An error that comes from a node names it: see
+  // BlamedNode.
   absl::Status Run(absl::Span<const Tensor> feeds, const RunObserver& observer) const;
   // The same, but collects the fetches in the spec's order. `observer.on_fetch` is not used.
   absl::StatusOr<std::vector<Tensor>> Fetch(absl::Span<const Tensor> feeds,

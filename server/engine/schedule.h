@@ -41,8 +41,8 @@ struct ScheduledStep {
   int device;
   // See Lane::pool. Null for a step that stays on the thread that runs the schedule.
   WorkerPool* pool = nullptr;
-  bool survives_deadness =
-      false;                      // Other steps are skipped if anything that they wait for is dead.
+  // Other steps are skipped if anything that they wait for is dead.
+  bool survives_deadness = false;
   bool leaves_on_device = false;  // Other steps get their arguments on the host.
   int first_slot;
   int num_args;

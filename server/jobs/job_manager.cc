@@ -34,11 +34,6 @@ using v1::JobStatus;
 constexpr absl::Duration kPollTime = absl::Milliseconds(100);
 constexpr int kMaxRetryDoublings = 4;
 
-bool HasEnded(const JobStatus& job) {
-  return job.state() == JobStatus::SUCCEEDED || job.state() == JobStatus::FAILED ||
-         job.state() == JobStatus::CANCELLED;
-}
-
 void SetState(JobStatus& job, JobStatus::State state, const absl::Status& cause = {}) {
   job.set_state(state);
   job.set_code(static_cast<int>(cause.code()));
@@ -432,6 +427,11 @@ class Manager final : public JobManager {
 };
 
 }  // namespace
+
+bool HasEnded(const JobStatus& job) {
+  return job.state() == JobStatus::SUCCEEDED || job.state() == JobStatus::FAILED ||
+         job.state() == JobStatus::CANCELLED;
+}
 
 absl::StatusOr<std::unique_ptr<JobManager>> JobManager::Open(Engine& engine,
                                                              JobManagerOptions options) {

@@ -32,6 +32,8 @@ struct ResultRows {
   std::vector<std::pair<std::string, Tensor>> columns;
 };
 
+bool HasEnded(const v1::JobStatus& job);
+
 // Keeps jobs in a state folder and runs them, one at a time in the order that they were queued.
 // proto/jobs_service.proto describes each method. Thread-safe. The engine must outlive it.
 class JobManager {

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/status.h"
+#include "compiler/import/model_file.h"
 #include "formats/granted_file.h"
 #include "server/jobs/disk.h"
 
@@ -101,8 +102,7 @@ absl::StatusOr<std::vector<std::string>> ListModelFiles(const std::string& path,
   const fs::path folder = is_folder ? model : model.parent_path();
   std::vector<std::string> found;
   if (is_folder || model.filename().string().starts_with("saved_model.pb")) {
-    KILN_RETURN_IF_ERROR(AddFiles(folder, "saved_model.pb", files, found));
-    for (const char* name : {"model.tflite", "model.mlir"}) {
+    for (const char* name : kModelFileNames) {
       if (found.empty()) KILN_RETURN_IF_ERROR(AddFiles(folder, name, files, found));
     }
     KILN_RETURN_IF_ERROR(AddFiles(folder / "variables", "", files, found));

@@ -156,7 +156,7 @@ absl::StatusOr<DaemonFlags> ParseDaemonFlags(const std::string& name,
   try {
     app.parse(arguments);
   } catch (const CLI::ParseError& error) {
-    flags.exit_status = app.exit(error);
+    flags.exit_status = app.exit(error) == 0 ? 0 : 2;  // As `kiln` ends.
     return flags;
   }
 

@@ -16,11 +16,6 @@ using v1::JobStatus;
 
 constexpr absl::Duration kWatchInterval = absl::Milliseconds(250);
 
-bool IsOver(const JobStatus& job) {
-  return job.state() == JobStatus::SUCCEEDED || job.state() == JobStatus::FAILED ||
-         job.state() == JobStatus::CANCELLED;
-}
-
 absl::Status Reply(Call& call, const absl::StatusOr<JobStatus>& job) {
   return job.ok() ? call.WriteLast(*job) : job.status();
 }
@@ -55,7 +50,7 @@ absl::Status Watch(JobManager& jobs, Call& call, const v1::JobRef& job) {
   for (absl::Duration patience;; patience = kWatchInterval) {
     KILN_ASSIGN_OR_RETURN(const JobStatus status, jobs.Get(job.id(), patience));
     KILN_RETURN_IF_ERROR(call.Write(status));
-    if (IsOver(status)) return absl::OkStatus();
+    if (HasEnded(status)) return absl::OkStatus();
   }
 }
 

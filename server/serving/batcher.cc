@@ -90,8 +90,8 @@ std::optional<std::vector<Tensor>> Batcher::sample() const {
   return sample_;
 }
 
-// Each size needs a plan. These waste a quarter of a batch at most: 2, 3, 4, 6, 8, 12, 16,
-// 20, 24...
+// Each size needs a plan. These waste a quarter of a batch at most:
+// 2, 3, 4, 6, 8, 12, 16, 20, 24...
 int64_t Batcher::PaddedSize(int64_t rows) const {
   const BatchOptions& options = setup_.options;
   const auto allowed = std::ranges::lower_bound(options.sizes, rows);

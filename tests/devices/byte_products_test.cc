@@ -72,6 +72,11 @@ TEST_P(ByteProductsTest, ConvolutionsAreExact) {
 }
 
 KILN_FOR_EACH_DEVICE(ByteProductsTest);
+#ifdef __x86_64__
+// These differ from the others only in how they multiply bytes.
+INSTANTIATE_TEST_SUITE_P(ByteIsa, ByteProductsTest, testing::Values("avxvnni", "avx512"),
+                         [](const auto& info) { return info.param; });
+#endif
 
 using DequantizedTest = ByteProductsTest;
 
