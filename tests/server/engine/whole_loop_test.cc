@@ -1,4 +1,5 @@
 // The interpreter runs every loop step by step, and so judges the compiled ones.
+#include <atomic>
 #include <random>
 #include <string>
 #include <vector>
@@ -276,7 +277,7 @@ TEST_F(WholeLoopTest, SeesAVariableChangeAndNoticesCancellation) {
   ASSERT_OK_AND_ASSIGN(const auto set, session.Prepare({{"n"}, {}, {"set"}}));
   ASSERT_OK_AND_ASSIGN(const auto wait, session.Prepare({{}, {"loop"}}));
   ASSERT_THAT(set->Fetch({Int(0)}), IsOk());
-  int polls = 0;
+  std::atomic<int> polls = 0;
   const auto cancel = [&] { return ++polls < 30 ? absl::OkStatus() : absl::CancelledError(); };
   EXPECT_THAT(wait->Fetch({}, {.interrupted = cancel}), StatusIs(absl::StatusCode::kCancelled));
   polls = 0;
