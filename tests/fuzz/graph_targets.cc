@@ -35,7 +35,6 @@ namespace kiln {
 namespace {
 
 constexpr double kMaxOperations = 3e5;
-constexpr absl::Duration kDeadline = absl::Milliseconds(300);
 
 // Declines work that is valid but slow, so that a timeout is a finding.
 class FrugalDevice final : public Device {
@@ -119,7 +118,7 @@ Outcome Perform(Session& session, const Run& run) {
   }
   CheckRowsAreIndependent(*program, rows).IgnoreError();  // As a server asks, before it batches.
 
-  const absl::Time end = absl::Now() + kDeadline;
+  const absl::Time end = absl::Now() + fuzz_patience;
   const auto late = [&] {
     return absl::Now() < end ? absl::OkStatus() : absl::DeadlineExceededError("");
   };

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 
 namespace kiln {
@@ -24,6 +25,9 @@ struct FuzzTarget {
 };
 
 absl::Span<const FuzzTarget> AllFuzzTargets();
+
+// How long one run of a graph may take, before it gets DEADLINE_EXCEEDED.
+inline absl::Duration fuzz_patience = absl::Milliseconds(300);
 
 // Runs `input` under limits so small that what passes them is quick. A refusal is no finding, but
 // INTERNAL is one, and aborts.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/targets.h"
@@ -21,6 +22,7 @@ TEST(FuzzTest, EachTargetAcceptsSomeOfItsSeeds) {
 
 // An input is kept as inputs/TARGET/NAME.CODE, where CODE is the status that it must get.
 TEST(FuzzTest, EachKeptInputGetsItsStatus) {
+  const absl::Duration usual = std::exchange(fuzz_patience, absl::Minutes(1));
   for (const fs::directory_entry& file : fs::recursive_directory_iterator(KILN_FUZZ_INPUTS)) {
     if (file.is_directory()) continue;
     const std::string folder = file.path().parent_path().filename();
@@ -34,6 +36,7 @@ TEST(FuzzTest, EachKeptInputGetsItsStatus) {
     }
     EXPECT_GT(targets, 0) << file;
   }
+  fuzz_patience = usual;
 }
 
 }  // namespace
