@@ -72,8 +72,10 @@ std::vector<Row> Inputs(const OpGraph& graph) {
 std::vector<Row> Outputs(const OpGraph& graph, const std::vector<OpId>& nodes) {
   std::vector<bool> refused;
   for (OpId id : nodes) refused.push_back(!SurveyOps(graph, {id}).refusals.empty());
+  const absl::StatusOr<std::vector<Endpoint>> outputs = FindOutputs(graph);
+  if (!outputs.ok()) return {{"not listed", std::string(outputs.status().message())}};
   std::vector<Row> rows;
-  for (Endpoint output : FindOutputs(graph)) {
+  for (Endpoint output : *outputs) {
     std::string detail = graph.node(output.node).op;
     if (const DType dtype = DTypeOf(graph, output); dtype != DType::kInvalid) {
       detail = absl::StrCat(Name(dtype), " from ", detail);

@@ -15,6 +15,8 @@
 namespace kiln {
 namespace {
 
+constexpr double kMaxMatchingSteps = 1e10;
+
 // Disjoint sets of names. The first are the graph's nodes; a group may also be named after none.
 class Colocation {
  public:
@@ -95,11 +97,28 @@ class PinResolver {
     absl::string_view device;
   };
 
+  // At worst. After a star, the rest of a pattern is tried at each byte of a name.
+  double MatchingSteps(absl::Span<const PlacementRule> rules) const {
+    double name_bytes = 0;
+    for (OpId id = 0; id < graph_.size() && !rules.empty(); ++id) {
+      name_bytes += static_cast<double>(graph_.node(id).name.size());
+    }
+    double steps = 0;
+    for (const PlacementRule& rule : rules) {
+      const size_t star = std::min(rule.pattern.find('*'), rule.pattern.size());
+      steps += graph_.size() + static_cast<double>(rule.pattern.size() - star) * name_bytes;
+    }
+    return steps;
+  }
+
   // For each node, the last rule that matches it, or null.
   absl::StatusOr<std::vector<const PlacementRule*>> MatchRules(
       absl::Span<const PlacementRule> rules) const {
     if (rules.size() > kMaxPlacementRules) {
       return Invalid("expected at most %d placements, got %d", kMaxPlacementRules, rules.size());
+    }
+    if (MatchingSteps(rules) > kMaxMatchingSteps) {
+      return Invalid("the placement patterns are too many or too long for the graph's names");
     }
     std::vector<const PlacementRule*> ruling(graph_.size());
     for (const PlacementRule& rule : rules) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/escaping.h"
 #include "base/status.h"
 #include "server/engine/routine.h"
@@ -13,16 +14,22 @@ namespace {
 // The positions of `names`, which are struck from `open`.
 absl::StatusOr<std::vector<int>> Claim(absl::Span<const std::string> names,
                                        std::vector<std::string>& open) {
+  // A fetch may have been declared several times. Its first position is last here.
+  absl::flat_hash_map<std::pair<absl::string_view, int>, std::vector<int>> places;
+  for (int i = static_cast<int>(open.size()) - 1; i >= 0; --i) {
+    if (!open[i].empty()) places[SplitPort(open[i])].push_back(i);
+  }
   std::vector<int> positions;
   for (const std::string& name : names) {
-    const auto found = std::ranges::find(open, SplitPort(name), SplitPort);
-    if (found == open.end() || found->empty()) {
+    std::vector<int>& left = places[SplitPort(name)];
+    if (left.empty()) {
       return Invalid("\"%s\" was not declared for this partial run, or has been used",
                      absl::CEscape(name));
     }
-    found->clear();
-    positions.push_back(static_cast<int>(found - open.begin()));
+    positions.push_back(left.back());
+    left.pop_back();
   }
+  for (const int position : positions) open[position].clear();
   return positions;
 }
 

@@ -9,6 +9,7 @@
 #include "base/cgroup.h"
 #include "base/status.h"
 #include "base/turnstile.h"
+#include "compiler/ops/bound_op.h"
 #include "compiler/partition/instantiate.h"
 #include "server/engine/background.h"
 #include "server/engine/executor.h"
@@ -19,9 +20,16 @@ namespace kiln {
 namespace {
 
 absl::Status RefuseHandles(const Routine& routine) {
-  for (Endpoint fetch : routine.cut().fetches) {
+  std::vector<Endpoint> fetches = routine.cut().fetches;
+  std::ranges::sort(fetches, {}, &Endpoint::node);  // Binding takes as long as a node has outputs.
+  BoundOp op{};
+  for (OpId bound = -1; const Endpoint fetch : fetches) {
     const OpNode& node = routine.graph().node(fetch.node);
-    KILN_ASSIGN_OR_RETURN(const DType dtype, DTypeOf(node, fetch.port));
+    if (std::exchange(bound, fetch.node) != fetch.node) {
+      KILN_ASSIGN_OR_RETURN(op, BindOutputs(node));
+    }
+    if (fetch.port >= op.outputs.size()) return NoSuchOutput(node, fetch.port, op.outputs.size());
+    const DType dtype = op.outputs[fetch.port].dtype;
     if (IsHandle(dtype)) {
       return Blame(node, absl::UnimplementedError(
                              absl::StrCat("fetching a ", Name(dtype), " is not supported")));

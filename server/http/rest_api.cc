@@ -33,9 +33,10 @@ absl::StatusOr<std::string> RunExamples(const RestCall& call,
   KILN_RETURN_IF_ERROR(ReadExamples(body, *in.mutable_input()));
   Out out;
   KILN_RETURN_IF_ERROR(method(*servable, std::move(in), call.request, out));
-  std::string reply = ResultsJson(out.result());
-  KILN_RETURN_IF_ERROR(call.http.memory.Add(std::ssize(reply)));
-  return reply;
+  constexpr int64_t kLongestEscape = 6;  // No other byte of the message grows more.
+  KILN_RETURN_IF_ERROR(
+      call.http.memory.Add(kLongestEscape * static_cast<int64_t>(out.ByteSizeLong())));
+  return ResultsJson(out.result());
 }
 
 }  // namespace

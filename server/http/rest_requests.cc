@@ -192,7 +192,8 @@ absl::StatusOr<std::string> SerializeExample(const json& features) {
     proto::Feature feature;
     const auto* list = values.get_ptr<const json::array_t*>();
     for (const json& value : list != nullptr ? absl::MakeSpan(*list) : absl::MakeSpan(&values, 1)) {
-      KILN_RETURN_IF_ERROR(Annotate(AddToFeature(value, feature), "feature " + name));
+      const absl::Status added = AddToFeature(value, feature);
+      if (!added.ok()) return Annotate(added, "feature " + name);
     }
     proto::FeatureMap::Entry& entry = *example.mutable_features()->add_entry();
     entry.set_key(name);

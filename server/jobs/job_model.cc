@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -79,10 +80,11 @@ absl::Status JobModel::FindEnds(const v1::JobSpec& spec) {
   if (names.empty()) {
     KILN_ASSIGN_OR_RETURN(names, model.DefaultOutputs());
   }
+  absl::flat_hash_set<std::string> columns;
   for (const std::string& name : names) {
     KILN_ASSIGN_OR_RETURN(const ModelTensor output, model.Output(name));
     const std::string column = WithoutPortZero(name);
-    if (std::ranges::count(outputs_, column) > 0) return Invalid("%s is fetched twice", name);
+    if (!columns.insert(column).second) return Invalid("%s is fetched twice", name);
     outputs_.push_back(column);
     spec_.fetches.push_back(output.declared.name);
   }

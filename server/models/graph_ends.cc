@@ -13,7 +13,10 @@ bool IsRequiredInput(const OpNode& node) {
 
 bool IsOptionalInput(const OpNode& node) { return node.op == "PlaceholderWithDefault"; }
 
-std::vector<Endpoint> FindOutputs(const OpGraph& graph) {
+absl::StatusOr<std::vector<Endpoint>> FindOutputs(const OpGraph& graph) {
+  constexpr size_t kMaxBytes = 64 << 20;
+  constexpr size_t kBytesPerOutput = 64;
+  size_t bytes = 0;
   std::vector<bool> used(graph.size());
   for (OpId id = 0; id < graph.size(); ++id) {
     for (Endpoint input : graph.node(id).inputs) used[input.node] = true;
@@ -26,6 +29,11 @@ std::vector<Endpoint> FindOutputs(const OpGraph& graph) {
     if (used[id] || IsRequiredInput(node) || IsOptionalInput(node)) continue;
     const absl::StatusOr<BoundOp> op = Bind(node);
     const size_t count = op.ok() ? op->outputs.size() : 1;
+    bytes += count * (kBytesPerOutput + node.name.size());
+    if (bytes > kMaxBytes) {
+      return absl::ResourceExhaustedError(
+          "the names of the outputs that nothing reads are over the limit of 64 MiB");
+    }
     for (int port = 0; port < count; ++port) {
       (node.inputs.empty() ? literal : computed).push_back({id, port});
     }

@@ -13,8 +13,9 @@ bool IsRequiredInput(const OpNode& node);
 bool IsOptionalInput(const OpNode& node);
 
 // The outputs of the nodes that nothing depends on, leaving out stray constants and placeholders.
-// An op that is not supported is taken to have one.
-std::vector<Endpoint> FindOutputs(const OpGraph& graph);
+// An op that is not supported is taken to have one. RESOURCE_EXHAUSTED if they are too many to
+// name.
+absl::StatusOr<std::vector<Endpoint>> FindOutputs(const OpGraph& graph);
 
 // As the op or else one of its readers declares it; kInvalid if none can.
 DType DTypeOf(const OpGraph& graph, Endpoint tensor);

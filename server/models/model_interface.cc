@@ -77,7 +77,7 @@ absl::StatusOr<std::vector<std::string>> ModelInterface::DefaultOutputs(
     return Invalid("%s: name a tensor with --fetch%s", path_,
                    offered_.empty() ? "" : ", or a --signature among " + offered_);
   }
-  std::vector<Endpoint> outputs = FindOutputs(*graph_);
+  KILN_ASSIGN_OR_RETURN(std::vector<Endpoint> outputs, FindOutputs(*graph_));
   for (const std::string& feed : feeds) {
     KILN_ASSIGN_OR_RETURN(const Endpoint fed, graph_->FindEndpoint(feed));
     std::erase(outputs, fed);

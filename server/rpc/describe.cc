@@ -1,5 +1,6 @@
 #include "server/rpc/describe.h"
 
+#include "base/status.h"
 #include "proto/tensor_codec.h"
 #include "server/models/graph_ends.h"
 
@@ -20,7 +21,8 @@ v1::TensorSpec Encode(const OpGraph& graph, const SignatureTensor& tensor) {
   return spec;
 }
 
-v1::ModelInfo::Signature ImpliedSignature(const ModelFile& model) {
+absl::StatusOr<v1::ModelInfo::Signature> ImpliedSignature(
+    const ModelFile& model, const std::function<absl::Status()>& interrupted) {
   const OpGraph& graph = *model.graph;
   v1::ModelInfo::Signature signature;
   for (OpId id = 0; id < graph.size(); ++id) {
@@ -31,7 +33,9 @@ v1::ModelInfo::Signature ImpliedSignature(const ModelFile& model) {
   }
   // The loose ends of any other graph are its optimisers and savers.
   if (!model.is_graph_def()) return signature;
-  for (Endpoint output : FindOutputs(graph)) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<Endpoint> outputs, FindOutputs(graph));
+  for (Endpoint output : outputs) {
+    KILN_RETURN_IF_ERROR(interrupted());
     const std::string name = output.port == 0 ? graph.node(output.node).name : graph.NameOf(output);
     (*signature.mutable_outputs())[name] = DescribeTensor(graph, name);
   }
@@ -46,9 +50,13 @@ v1::TensorSpec DescribeTensor(const OpGraph& graph, const std::string& name) {
   return Encode(graph, {name, DTypeOf(graph, *tensor), DeclaredShape(graph.node(tensor->node))});
 }
 
-void DescribeSignatures(const ModelFile& model, v1::ModelInfo& info) {
+absl::Status DescribeSignatures(const ModelFile& model,
+                                const std::function<absl::Status()>& interrupted,
+                                v1::ModelInfo& info) {
   auto& signatures = *info.mutable_signatures();
-  if (model.signatures.empty()) signatures[""] = ImpliedSignature(model);
+  if (model.signatures.empty()) {
+    KILN_ASSIGN_OR_RETURN(signatures[""], ImpliedSignature(model, interrupted));
+  }
   for (const auto& [name, signature] : model.signatures) {
     v1::ModelInfo::Signature& encoded = signatures[name];
     for (const auto& [key, input] : signature.inputs) {
@@ -58,6 +66,7 @@ void DescribeSignatures(const ModelFile& model, v1::ModelInfo& info) {
       (*encoded.mutable_outputs())[key] = Encode(*model.graph, output);
     }
   }
+  return absl::OkStatus();
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // Graphs and models as clients see them.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "compiler/import/model_file.h"
@@ -11,6 +12,8 @@ namespace kiln {
 // If the graph has no such tensor, only the name is known.
 v1::TensorSpec DescribeTensor(const OpGraph& graph, const std::string& name);
 
-void DescribeSignatures(const ModelFile& model, v1::ModelInfo& info);
+absl::Status DescribeSignatures(const ModelFile& model,
+                                const std::function<absl::Status()>& interrupted,
+                                v1::ModelInfo& info);
 
 }  // namespace kiln

@@ -149,12 +149,12 @@ absl::StatusOr<v1::ModelInfo> GraphStore::Load(const v1::LoadModelRequest& reque
   KILN_ASSIGN_OR_RETURN(
       std::shared_ptr<SessionState> state,
       LoadModel(engine_, model, {.on_warning = warn, .interrupted = interrupted}));
+  KILN_RETURN_IF_ERROR(DescribeSignatures(model, interrupted, info));
   KILN_RETURN_IF_ERROR(interrupted());  // Nobody would ever unload it.
   const std::string id = absl::StrCat(kModelPrefix, NewHandle());
   const auto stored = std::make_shared<StoredGraph>(engine_, id, model.graph, std::move(state));
   graphs_.Add(id, stored, GraphBytes(*model.graph) + CheckpointBytes(model));
   *info.mutable_graph() = stored->info();
-  DescribeSignatures(model, info);
   return info;
 }
 

@@ -51,14 +51,15 @@ absl::Status Pipeline(GraphStore& store, Gate& gate, Call& call) {
 }
 
 absl::Status DescribeTensors(const OpGraph& graph, const v1::DescribeTensorsRequest& in,
-                             v1::DescribeTensorsResponse& out, MemoryCharge& memory) {
+                             v1::DescribeTensorsResponse& out, Request& request) {
   // A short name may stand for a long shape, and be asked for many times.
   constexpr int64_t kMaxBytes = 64 << 20;
   int64_t total = 0;
   for (const std::string& name : in.names()) {
+    KILN_RETURN_IF_ERROR(request.interrupted());
     const v1::TensorSpec& spec = *out.add_tensors() = DescribeTensor(graph, name);
     const auto bytes = static_cast<int64_t>(spec.SpaceUsedLong());
-    KILN_RETURN_IF_ERROR(memory.Add(bytes));
+    KILN_RETURN_IF_ERROR(request.memory.Add(bytes));
     total += bytes;
     if (total > kMaxBytes) {
       return absl::ResourceExhaustedError(
@@ -90,7 +91,7 @@ void AddKilnService(Router& router, Gate& gate, GraphStore& store, const FileAcc
       "kiln.v1.Kiln/DescribeTensors", ForGraphs("DescribeTensors"),
       [&](Request& request, auto& in, auto& out) -> absl::Status {
         KILN_ASSIGN_OR_RETURN(const auto stored, store.Find(in.graph_id()));
-        return DescribeTensors(*stored->graph(), in, out, request.memory);
+        return DescribeTensors(*stored->graph(), in, out, request);
       });
   router.AddUnary<v1::LoadModelRequest, v1::ModelInfo>(
       "kiln.v1.Kiln/LoadModel", ForGraphs("LoadModel", kComputes),

@@ -19,14 +19,25 @@ absl::Status UnknownCallable(int64_t handle) {
   return Invalid("the session has no callable %d", handle);
 }
 
-// Protobuf cannot write a message of 2 GiB, and a response holds a little beside its tensors.
-absl::Status CheckResponseSize(const std::vector<Tensor>& results) {
+// Protobuf cannot write a message of 2 GiB, and a response holds a little beside its tensors. One
+// tensor may be fetched many times, and its strings are copied for each.
+absl::Status ChargeResponse(const std::vector<Tensor>& results, Request& call) {
   constexpr int64_t kMaxBytes = std::numeric_limits<int32_t>::max() - (int64_t{1} << 20);
+  constexpr int64_t kHeadBytes = 32;
+  constexpr int64_t kBytesPerAxis = 12;
   int64_t bytes = 0;
-  for (const Tensor& result : results) bytes += TensorContentBytes(result);
-  if (bytes <= kMaxBytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the fetches take ", bytes, " bytes, and TensorFlow's protocol carries under 2 GiB a step"));
+  for (const Tensor& result : results) {
+    const int64_t head = kHeadBytes + kBytesPerAxis * result.rank();
+    const int64_t content = TensorContentBytes(result);
+    bytes += head + content;
+    if (bytes > kMaxBytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the fetches take at least ", bytes,
+                       " bytes, and TensorFlow's protocol carries under 2 GiB a step"));
+    }
+    KILN_RETURN_IF_ERROR(call.memory.Add(head + (result.dtype() == DType::kString ? content : 0)));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Tensor>> DecodeFeeds(const std::vector<std::string>& names,
@@ -127,7 +138,7 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::ContinuePartialRun(
     absl::MutexLock lock(&mu_);
     partial_runs_.erase(handle);
   }
-  if (results.ok()) KILN_RETURN_IF_ERROR(CheckResponseSize(*results));
+  if (results.ok()) KILN_RETURN_IF_ERROR(ChargeResponse(*results, call));
   return results;
 }
 
@@ -213,9 +224,11 @@ absl::StatusOr<std::vector<Tensor>> MasterSession::Run(const Callable& callable,
   }
   const Program& program = *callable.program;
   KILN_ASSIGN_OR_RETURN(std::vector<Tensor> results, program.Fetch(values, std::move(observer)));
-  KILN_RETURN_IF_ERROR(CheckResponseSize(results));
-  times.AddStepStats(engine_.devices(), metadata);
-  if (options.output_partition_graphs()) AddPartitionGraphs(program, engine_.devices(), metadata);
+  KILN_RETURN_IF_ERROR(ChargeResponse(results, call));
+  KILN_RETURN_IF_ERROR(times.AddStepStats(engine_.devices(), metadata, call.memory));
+  if (options.output_partition_graphs()) {
+    KILN_RETURN_IF_ERROR(AddPartitionGraphs(program, engine_.devices(), metadata, call.memory));
+  }
   return results;
 }
 

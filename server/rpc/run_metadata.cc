@@ -9,10 +9,33 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 #include "server/engine/step_trace.h"
 
 namespace kiln {
 namespace {
+
+// A node's entry spells its inputs out, and it may read one long name many times.
+class NameBudget {
+ public:
+  explicit NameBudget(MemoryCharge& memory) : memory_(memory) {}
+
+  absl::Status Spend(const OpGraph& graph, const OpNode& node, absl::string_view function = {}) {
+    constexpr int64_t kMaxBytes = 256 << 20;
+    constexpr int64_t kCopies = 3;  // On the way to the wire.
+    int64_t bytes = std::ssize(function) + std::ssize(node.name);
+    for (Endpoint input : node.inputs) bytes += std::ssize(graph.node(input.node).name);
+    for (OpId input : node.control_inputs) bytes += std::ssize(graph.node(input).name);
+    spent_ += bytes;
+    if (spent_ <= kMaxBytes) return memory_.Add(kCopies * bytes);
+    return absl::ResourceExhaustedError(
+        "the names in the run's metadata are over the limit of 256 MiB");
+  }
+
+ private:
+  MemoryCharge& memory_;
+  int64_t spent_ = 0;
+};
 
 // As a NodeDef spells them.
 std::vector<std::string> InputNames(const OpGraph& graph, const OpNode& node) {
@@ -51,7 +74,9 @@ void NodeTimes::Add(const Activity& activity) {
   }
 }
 
-void NodeTimes::AddStepStats(absl::Span<const DeviceName> devices, proto::RunMetadata& metadata) {
+absl::Status NodeTimes::AddStepStats(absl::Span<const DeviceName> devices,
+                                     proto::RunMetadata& metadata, MemoryCharge& memory) {
+  NameBudget budget(memory);
   absl::MutexLock lock(&mu_);
   std::ranges::stable_sort(entries_, {}, &Entry::start);
   positions_.clear();
@@ -63,6 +88,7 @@ void NodeTimes::AddStepStats(absl::Span<const DeviceName> devices, proto::RunMet
       device->set_device(FullName(devices[entry.device]));
     }
     const OpNode& node = entry.graph->node(entry.node);
+    KILN_RETURN_IF_ERROR(budget.Spend(*entry.graph, node, entry.function));
     proto::NodeExecStats& stats = *device->add_node_stats();
     stats.set_node_name(QualifiedName(entry.function, node));
     stats.set_timeline_label(absl::StrCat(stats.node_name(), " = ", node.op, "(",
@@ -70,10 +96,12 @@ void NodeTimes::AddStepStats(absl::Span<const DeviceName> devices, proto::RunMet
                                           ")"));
     EncodeTimes(entry.start, entry.elapsed, stats);
   }
+  return absl::OkStatus();
 }
 
-void AddPartitionGraphs(const Program& program, absl::Span<const DeviceName> devices,
-                        proto::RunMetadata& metadata) {
+absl::Status AddPartitionGraphs(const Program& program, absl::Span<const DeviceName> devices,
+                                proto::RunMetadata& metadata, MemoryCharge& memory) {
+  NameBudget budget(memory);
   std::map<int, std::set<OpId>> by_device;  // A constant may be in several clusters.
   for (const Cluster& cluster : program.partition().clusters) {
     by_device[cluster.device].insert(cluster.subgraph.nodes.begin(), cluster.subgraph.nodes.end());
@@ -82,6 +110,7 @@ void AddPartitionGraphs(const Program& program, absl::Span<const DeviceName> dev
     proto::GraphDef& graph_def = *metadata.add_partition_graphs();
     for (OpId id : ids) {
       const OpNode& node = program.graph().node(id);
+      KILN_RETURN_IF_ERROR(budget.Spend(program.graph(), node));
       proto::NodeDef& def = *graph_def.add_node();
       def.set_name(node.name);
       def.set_op(node.op);
@@ -89,6 +118,7 @@ void AddPartitionGraphs(const Program& program, absl::Span<const DeviceName> dev
       for (const std::string& input : InputNames(program.graph(), node)) def.add_input(input);
     }
   }
+  return absl::OkStatus();
 }
 
 }  // namespace kiln

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
+#include "base/memory.h"
 #include "proto/master.pb.h"
 #include "server/engine/program.h"
 
@@ -19,8 +20,8 @@ class NodeTimes {
  public:
   void Add(const Activity& activity) ABSL_LOCKS_EXCLUDED(mu_);
   // Takes the entries out.
-  void AddStepStats(absl::Span<const DeviceName> devices, proto::RunMetadata& metadata)
-      ABSL_LOCKS_EXCLUDED(mu_);
+  absl::Status AddStepStats(absl::Span<const DeviceName> devices, proto::RunMetadata& metadata,
+                            MemoryCharge& memory) ABSL_LOCKS_EXCLUDED(mu_);
 
  private:
   struct Entry {
@@ -41,7 +42,7 @@ class NodeTimes {
 
 // One graph for each device in use. Nodes have their name, op, inputs and device, but no
 // attributes.
-void AddPartitionGraphs(const Program& program, absl::Span<const DeviceName> devices,
-                        proto::RunMetadata& metadata);
+absl::Status AddPartitionGraphs(const Program& program, absl::Span<const DeviceName> devices,
+                                proto::RunMetadata& metadata, MemoryCharge& memory);
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
@@ -28,8 +29,10 @@ absl::Status ValidateModel(const serving::ModelConfig& model) {
                    model.model_platform());
   }
   const serving::VersionPolicy& policy = model.model_version_policy();
+  const absl::flat_hash_set<int64_t> versions(policy.specific().versions().begin(),
+                                              policy.specific().versions().end());
   for (const auto& [label, version] : model.version_labels()) {
-    if (policy.has_specific() && std::ranges::count(policy.specific().versions(), version) == 0) {
+    if (policy.has_specific() && !versions.contains(version)) {
       return absl::FailedPreconditionError(absl::StrFormat(
           "the label \"%s\" is for version %d, which its policy leaves out", label, version));
     }

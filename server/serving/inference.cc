@@ -73,6 +73,7 @@ absl::Status ClassifyExamples(const Servable& servable, const Signature& signatu
                                           int64_t{sizeof(serving::ClassificationResult::Class)}));
   const Tensor& labels = outputs["classes"];
   const Tensor& scores = outputs["scores"];
+  if (labels.has_value()) KILN_RETURN_IF_ERROR(request.memory.Add(TensorContentBytes(labels)));
   for (int64_t row = 0; row < dims[0]; ++row) {
     auto& classes = *result.add_classifications();
     for (int64_t i = row * dims[1]; i < (row + 1) * dims[1]; ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
 #include "server/gate/errors.h"
@@ -22,9 +23,11 @@ constexpr int kRemovedModelsToKeep = 100;
 
 bool IsAvailable(const ServedModel& model) { return model.Find({}).ok(); }
 
-bool Lists(const serving::ModelServerConfig& config, const std::string& name) {
-  return std::ranges::count(config.model_config_list().config(), name,
-                            &serving::ModelConfig::name) > 0;
+absl::flat_hash_set<absl::string_view> NamesIn(const serving::ModelServerConfig& config) {
+  absl::flat_hash_set<absl::string_view> names;
+  for (const serving::ModelConfig& model : config.model_config_list().config())
+    names.insert(model.name());
+  return names;
 }
 
 absl::Time After(absl::Duration period) {
@@ -79,9 +82,10 @@ absl::Status ModelServer::Reload(const serving::ModelServerConfig& config) {
   absl::MutexLock one_at_a_time(&config_mu_);
   KILN_RETURN_IF_ERROR(Check(config));
   // The models that are to go stay until it is known that the others have loaded.
+  const auto listed = NamesIn(config);
   serving::ModelServerConfig both = config;
   for (const serving::ModelConfig& model : config_.model_config_list().config()) {
-    if (!Lists(config, model.name())) *both.mutable_model_config_list()->add_config() = model;
+    if (!listed.contains(model.name())) *both.mutable_model_config_list()->add_config() = model;
   }
   Install(both);
   bool is_changing = Sync();
@@ -93,7 +97,7 @@ absl::Status ModelServer::Reload(const serving::ModelServerConfig& config) {
   absl::Status failure =
       is_stopping_ ? absl::UnavailableError("the daemon is stopping") : FirstFailure(config);
   for (const auto& [name, model] : models()) {
-    if (Lists(config, name) && model->trouble().ok() && !IsAvailable(*model)) {
+    if (listed.contains(name) && model->trouble().ok() && !IsAvailable(*model)) {
       failure.Update(absl::UnavailableError("the files of model " + name + " are still changing"));
     }
   }
@@ -112,9 +116,10 @@ absl::Status ModelServer::Configure(const serving::ModelServerConfig& config) {
 }
 
 void ModelServer::Install(const serving::ModelServerConfig& config) {
+  const auto listed = NamesIn(config);
   absl::MutexLock lock(&mu_);
   for (const auto& [name, model] : models_) {
-    if (!Lists(config, name)) model->Configure({});
+    if (!listed.contains(name)) model->Configure({});
   }
   for (const serving::ModelConfig& each : config.model_config_list().config()) {
     std::shared_ptr<ServedModel>& model = models_[each.name()];
@@ -172,8 +177,9 @@ bool ModelServer::SyncWith(const ServedModel::Interrupted& interrupted) {
 }
 
 absl::Status ModelServer::FirstFailure(const serving::ModelServerConfig& config) const {
+  const auto listed = NamesIn(config);
   for (const auto& [name, model] : models()) {
-    if (Lists(config, name)) KILN_RETURN_IF_ERROR(model->failure());
+    if (listed.contains(name)) KILN_RETURN_IF_ERROR(model->failure());
   }
   return absl::OkStatus();
 }

@@ -51,7 +51,8 @@ class Prometheus:
             cwd=folder,
             stderr=log.open("w"),
         )
-        wait_until(lambda: "ready to receive" in log.read_text() or self.process.poll())
+        for line in ("ready to receive", "Listening on"):  # In either order.
+            wait_until(lambda line=line: line in log.read_text() or self.process.poll())
         self.url = "http://" + re.search(r'"Listening on" address=(\S+)', log.read_text())[1]
 
     def values(self, query):

@@ -284,6 +284,55 @@ def descriptions(rig):
     return lambda: wire.call(rig.channel, "/kiln.v1.Kiln/DescribeTensors", request)
 
 
+def stepping(rig, graph, **request):
+    request = pb.RunStepRequest(session_handle=wire.open_session(rig.channel, graph), **request)
+    return lambda: wire.call(rig.channel, MASTER + "RunStep", request)
+
+
+@case("--max-memory-bytes")
+def the_same_strings_fetched_often(rig):
+    strings = f'tensor_shape {{ dim {{ size: 1000 }} }} string_val: "{"a" * 1000}"'
+    value = f"tensor {{ dtype: DT_STRING {strings} }}"
+    graph = node("c", "Const", dtype="type: DT_STRING", value=value)
+    return stepping(rig, graph, fetch=["c"] * 1900)
+
+
+@case("--max-memory-bytes")
+def fetches(rig):
+    return stepping(rig, const("c", 1), fetch=["c"] * 1_000_000)
+
+
+@case("metadata")
+def the_names_in_a_trace(rig):
+    count, ends = (
+        2500,
+        'input_arg { name: "x" type: DT_FLOAT } output_arg { name: "y" type: DT_FLOAT }',
+    )
+    body = node("s", "AddN", *["x"] * count, T=graphs.FLOAT, N=f"i: {count}").replace(
+        "node", "node_def", 1
+    )
+    function = f'signature {{ name: "f" {ends} }} {body} ret {{ key: "y" value: "s:sum:0" }}'
+    graph = (
+        const("c" * MIB, 1) + node("y", "f", "c" * MIB) + f"library {{ function {{ {function} }} }}"
+    )
+    return stepping(rig, graph, fetch=["y"], options={"trace_level": 3})
+
+
+@case("nothing reads")
+def the_outputs_of_a_model(rig):
+    model = rig.folder / "wide.pbtxt"
+    model.write_text(
+        const("c", 1) + node("u" * 100_000, "Unpack", "c", T=graphs.FLOAT, num="i: 12000")
+    )
+    return lambda: rig.client.load(model)
+
+
+@case("placement patterns")
+def a_placement_pattern(rig):
+    graph = graphkiln.Graph(const("y", 1) + node("a" * 200_000, "NoOp"))
+    return lambda: rig.client.run(graph, {}, "y", place={"*" + "a" * 100_000 + "b": "Device0"})
+
+
 @case("at most 1048576")
 def the_batch_of_a_model(rig):
     model = rig.folder / "wide.pbtxt"

@@ -7,3 +7,6 @@ extern "C" const char* __asan_default_options() {
 }
 
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
+
+// cuDNN's heuristics make handles of cuBLASLt that they never destroy.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libcudnn_engines\n"; }

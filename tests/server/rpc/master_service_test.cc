@@ -160,5 +160,15 @@ TEST_F(MasterServiceTest, APartialRunUsesEachFeedOnceAndEndsIfItFails) {
   EXPECT_THAT(feed_zero("b:0"), StatusIs(StatusCode::kInvalidArgument, "no partial run"));
 }
 
+TEST_F(MasterServiceTest, ATensorThatIsFetchedOftenCountsEachTime) {
+  Open(R"(node { name: "c" op: "Const" attr { key: "dtype" value { type: DT_STRING } }
+                 attr { key: "value" value { tensor { dtype: DT_STRING string_val: ")" +
+       std::string(1 << 20, 'a') + "\" } } } }");
+  std::string step;
+  for (int i = 0; i < 2048; ++i) step += "fetch: 'c' ";
+  EXPECT_THAT(Call(&Stub::RunStep, step), StatusIs(StatusCode::kResourceExhausted));
+  EXPECT_THAT(Call(&Stub::RunStep, "fetch: ['c', 'c']"), IsOk());
+}
+
 }  // namespace
 }  // namespace kiln
