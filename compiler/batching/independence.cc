@@ -127,8 +127,8 @@ class RowWalker {
     if (choice.Is(kMixed) || choice.counts_rows) {
       unsteady_switch_.Update(ChosenBy(node, choice, RowValues(1))[0].why);
     } else if (choice.known.has_value() && choice.known.dtype() == DType::kBool &&
-               choice.known.size() == 1) {
-      outputs[1 - choice.known.IntAt(0)] = {.kind = kDead};
+               choice.known.size() == 1 && outputs.size() == 2) {
+      outputs[choice.known.IntAt(0) != 0 ? 0 : 1] = {.kind = kDead};
     }
     return outputs;
   }
@@ -147,8 +147,10 @@ class RowWalker {
                                             ? attrs.Get<std::vector<FunctionRef>>("branches")
                                             : std::vector{attrs.Get<FunctionRef>("else_branch"),
                                                           attrs.Get<FunctionRef>("then_branch")};
-    if (choice.known.has_value() && choice.type == TensorType{DType::kBool}) {
-      branches = {branches[choice.known.IntAt(0)]};
+    if (branches.empty()) return Refusal(node, "it has no branch");
+    if (branches.size() == 2 && choice.known.has_value() &&
+        choice.type == TensorType{DType::kBool}) {
+      branches = {branches[choice.known.IntAt(0) != 0 ? 1 : 0]};
     }
     RowValues outputs(op.outputs.size(), {.kind = kDead});
     for (const FunctionRef& branch : branches) {
@@ -173,6 +175,7 @@ class RowWalker {
     while (true) {
       KILN_ASSIGN_OR_RETURN(const RowValues results,
                             Call(graph, node, AttrReader(op).Get<FunctionRef>("turn"), args));
+      if (results.size() != 1 + carried) return Refusal(node, "its turn does not fit it");
       bool settled = true;
       for (size_t i = 0; i < carried; ++i) {
         RowValue next = Either(node, args[i], results[1 + i]);
