@@ -37,13 +37,15 @@ grpc_event grpc_completion_queue_next(grpc_completion_queue* cq, gpr_timespec de
 }
 
 // Nor can it see how gRPC and its OpenSSL order their own calls of memcpy and free, or hand their
-// own statuses between threads. And inside Abseil's mutex it ignores order, but not the mmap that
-// makes a waiter.
+// own statuses and slices between threads. And inside Abseil's mutex it ignores order, but not the
+// mmap that makes a waiter.
 extern "C" const char* __tsan_default_suppressions() {
   return "called_from_lib:libgrpc.so\n"
          "called_from_lib:libgrpc++.so\n"
          "called_from_lib:libgpr.so\n"
          "called_from_lib:libssl.so\n"
+         "called_from_lib:libcrypto.so\n"
+         "race:^grpc_core::NewSliceRefcount::Destroy\n"
          "race:^grpc_core::StatusCreate\n"
          "race:^grpc_core::StatusSet\n"
          "race:synchronization_internal::Waiter::Post\n";
