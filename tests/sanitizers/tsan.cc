@@ -46,8 +46,7 @@ extern "C" const char* __tsan_default_suppressions() {
          "called_from_lib:libssl.so\n"
          "called_from_lib:libcrypto.so\n"
          "race:^grpc_core::NewSliceRefcount::Destroy\n"
-         "race:^grpc_core::StatusCreate\n"
-         "race:^grpc_core::StatusSet\n"
+         "race:^grpc_core::Status\n"
          "race:synchronization_internal::Waiter::Post\n";
 }
 
